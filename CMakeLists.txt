@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(chunkfeed VERSION 0.1.0 LANGUAGES C CXX)
+
+option(CHUNKFEED_TESTS "Build the tests and benchmarks" OFF)
+option(CHUNKFEED_WERROR "Treat compiler warnings as errors" OFF)
+set(CHUNKFEED_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+
+# Each folder depends only on those before it. The client never links server/.
+add_subdirectory(common)
+add_subdirectory(proto)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(CHUNKFEED_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,142 @@
+// chunkfeed: its command line.
+
+#include <CLI/CLI.hpp>
+
+#include "client/cli/commands.h"
+#include "common/size.h"
+#include "common/text.h"
+
+namespace chunkfeed::cli {
+namespace {
+
+// A wrong value is wrong usage, like a wrong flag.
+const CLI::Validator kAboveZero(
+    [](const std::string& text) {
+      return ParseNumber<double>(text).value_or(0) > 0 ? "" : "must be a number above 0";
+    },
+    "");
+const CLI::Validator kCount(
+    [](const std::string& text) {
+      return ParseNumber<uint64_t>(text) ? "" : "must be a whole number, 0 or more";
+    },
+    "");
+const CLI::Validator kSize(
+    [](const std::string& text) { return MessageOf(ParseSize(text).status()); }, "");
+
+CLI::App& AddCommand(CLI::App& app, const char* name, const char* help, Target& target) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("DATASET", target.dataset, "A local path, or one under the root of --server")
+      ->type_name("")
+      ->required(command.get_name() != "ls");
+  command
+      .add_option("--server", target.server.address, "HOST:PORT or unix:PATH [a private daemon]")
+      ->type_name("ADDRESS");
+  command
+      .add_option("--timeout", target.server.timeout_seconds,
+                  "Seconds without progress before an error [60]")
+      ->check(kAboveZero);
+  if (command.get_name() != "get") command.add_flag("--json", target.json, "Print JSON");
+  return command;
+}
+
+void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
+  command.add_option("--batch-size", options.batch_size, "Samples a step [32]")->check(kAboveZero);
+  command
+      .add_option("--fields", options.fields, "Names to deliver, with commas [all but coordinates]")
+      ->type_name("NAMES")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--device", options.device, "cpu, cuda or cuda:N [cpu]");
+  command.add_flag("--shuffle", options.shuffle, "Shuffle the samples");
+  command.add_option("--seed", options.seed, "The shuffle's seed [0]")->check(kCount);
+  command
+      .add_option("--shuffle-buffer", options.shuffle_buffer,
+                  "Decoded data to mix at one time [1GiB]")
+      ->type_name("SIZE")
+      ->check(kSize);
+  command.add_option("--rank", options.rank, "This process's rank [$RANK, else 0]")->check(kCount);
+  command
+      .add_option("--world-size", options.world_size, "The number of ranks [$WORLD_SIZE, else 1]")
+      ->check(kAboveZero);
+  const auto set_last = [&options](const std::string& name) {
+    options.last_batch = name == "pad"    ? LastBatch::kPad
+                         : name == "drop" ? LastBatch::kDrop
+                                          : LastBatch::kKeep;
+  };
+  command
+      .add_option_function<std::string>("--last-batch", set_last,
+                                        "What to do with an incomplete step [keep]")
+      ->type_name("")
+      ->check(CLI::IsMember({"keep", "pad", "drop"}));
+  command.add_flag_callback(
+      "--drop-last", [=] { set_last("drop"); }, "The same as --last-batch drop");
+  command
+      .add_option_function<std::vector<int64_t>>(
+          "--indices",
+          [&options](const std::vector<int64_t>& samples) { options.indices = samples; },
+          "An epoch's sample numbers, with commas [all]")
+      ->type_name("NUMBERS")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  command.add_option("--prefetch", options.prefetch, "Batches held ready [automatic]")
+      ->check(kAboveZero);
+}
+
+int Run(int argc, char** argv) {
+  CLI::App app("Looks at, fetches and times array datasets.", "chunkfeed");
+  app.set_version_flag("--version", CHUNKFEED_VERSION);
+  app.require_subcommand(0, 1);
+  Target target;
+
+  const CLI::App& ls = AddCommand(app, "ls", "List datasets, or one dataset's fields", target);
+
+  CLI::App& get =
+      AddCommand(app, "get", "Save one field, whole and as stored, as a .npy file", target);
+  std::string field;
+  std::string output;
+  get.add_option("--field", field, "The field, if there are several")->type_name("NAME");
+  get.add_option("-o,--output", output, "The file to write")->type_name("FILE.npy")->required();
+
+  CLI::App& probe =
+      AddCommand(app, "probe", "Stream batches; report the rate and what limits it", target);
+  LoaderOptions options{.batch_size = 32};
+  ProbeLimits limits;
+  AddLoaderOptions(probe, options);
+  const CLI::Option* epochs =
+      probe
+          .add_option("--epochs", limits.epochs, "Stop after so many epochs [1, without --seconds]")
+          ->check(kAboveZero);
+  probe.add_option("--seconds", limits.seconds, "Stop after so long")->check(kAboveZero);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  if (limits.seconds && epochs->count() == 0) limits.epochs = INT64_MAX;
+  if (ls) {
+    Ls(target);
+  } else if (get) {
+    Get(target, field, output);
+  } else if (probe) {
+    Probe(target, std::move(options), limits);
+  } else {
+    std::fputs(app.help().c_str(), stderr);
+    return 2;
+  }
+  if (std::fflush(stdout) != 0)
+    throw Error("cannot write the output: " + MessageOf(SystemError(errno)));
+  return 0;
+}
+
+}  // namespace
+}  // namespace chunkfeed::cli
+
+int main(int argc, char** argv) {
+  try {
+    return chunkfeed::cli::Run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "chunkfeed: %s\n", error.what());
+    return 1;
+  }
+}

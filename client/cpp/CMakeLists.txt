@@ -1,0 +1,27 @@
+# The objects also go into the command-line tool, which uses their inner headers.
+add_library(chunkfeed_client OBJECT
+  batch.cc connection.cc cuda_driver.cc cuda_slot.cc dataset.cc environment.cc epoch_indices.cc
+  field_reader.cc layout.cc loader.cc meter.cc private_daemon.cc receiver.cc segments.cc slot.cc state.cc)
+target_include_directories(chunkfeed_client PUBLIC include)
+target_link_libraries(chunkfeed_client
+  PUBLIC chunkfeed_common chunkfeed_proto ${CMAKE_DL_LIBS}
+  PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(chunkfeed SHARED)
+add_library(chunkfeed::chunkfeed ALIAS chunkfeed)
+target_link_libraries(chunkfeed PRIVATE chunkfeed_client)
+target_link_options(chunkfeed PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_features(chunkfeed PUBLIC cxx_std_20)
+target_include_directories(chunkfeed PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(chunkfeed PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/chunkfeed)
+write_basic_package_version_file(chunkfeedConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS chunkfeed EXPORT chunkfeed)
+install(DIRECTORY include/ TYPE INCLUDE)
+install(EXPORT chunkfeed NAMESPACE chunkfeed:: FILE chunkfeedConfig.cmake DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/chunkfeedConfigVersion.cmake DESTINATION ${package_dir})

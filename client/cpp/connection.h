@@ -1,0 +1,58 @@
+// The client's side of the protocol. gRPC's headers stay behind this one.
+
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "chunkfeed/dataset.h"
+#include "chunkfeed/v1/feed.pb.h"
+#include "common/frame.h"
+
+namespace chunkfeed::client {
+
+// A Stream RPC. One thread reads; any may give credit or cancel. Destroying it cancels.
+class Call {
+ public:
+  struct Message {
+    v1::StreamResponse head;
+    ScatteredBytes payload;  // valid until the next Read
+  };
+
+  virtual ~Call() = default;
+
+  // Null when the stream has ended well. The timeout runs only while the credit is above
+  // `batches_received`, since otherwise the daemon has nothing to say.
+  virtual absl::StatusOr<Message*> Read(int64_t batches_received) = 0;
+
+  virtual void Credit(int64_t batches) = 0;
+  virtual void Cancel() = 0;
+};
+
+// A channel to one daemon. kUnavailable means that the daemon was lost. Thread-safe.
+class Connection {
+ public:
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(const Server& server);
+  ~Connection();
+
+  // What the daemon calls a path that the user gave.
+  absl::StatusOr<std::string> Resolve(const std::string& path) const;
+
+  absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request) const;
+  absl::StatusOr<v1::DescribeResponse> Describe(const v1::DescribeRequest& request) const;
+  absl::StatusOr<v1::Schema> Prepare(const v1::Sampling& request) const;
+
+  // Sends `indices` if `start` has an index_count. They and the connection must outlive the call.
+  std::unique_ptr<Call> Stream(const v1::StreamRequest::Start& start,
+                               std::span<const int64_t> indices) const;
+
+  struct Channel;
+
+ private:
+  explicit Connection(std::unique_ptr<Channel> channel);
+
+  const std::unique_ptr<Channel> channel_;
+};
+
+}  // namespace chunkfeed::client

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "client/cpp/slot.h"
+
+namespace chunkfeed::client {
+
+// Makes slots of page-locked and device memory, which share one stream for their copies.
+// Without a `number`, the device is the calling thread's current one, else the first.
+absl::StatusOr<SlotMaker> CudaSlotMaker(std::optional<int> number);
+
+}  // namespace chunkfeed::client

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "chunkfeed/dataset.h"
+#include "client/cpp/connection.h"
+
+namespace chunkfeed::client {
+
+// `wanted` may be empty, for all the fields.
+absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const std::string& dataset,
+                                     const std::string& wanted);
+
+// Streams one field whole and as stored, without holding it in memory.
+class FieldReader {
+ public:
+  // `field` may be empty where the dataset has only one.
+  static absl::StatusOr<FieldReader> Open(const std::string& dataset, const std::string& field,
+                                          const Server& server);
+
+  const FieldInfo& info() const { return info_; }
+  int64_t bytes() const { return bytes_; }
+
+  // Gives `write` every byte once, with its offset in the C-ordered array.
+  absl::Status Read(absl::FunctionRef<absl::Status(int64_t offset, ScatteredBytes)> write) const;
+
+ private:
+  std::unique_ptr<Connection> connection_;
+  v1::Sampling sampling_;
+  v1::Schema schema_;
+  FieldInfo info_;
+  int64_t bytes_ = 0;
+};
+
+}  // namespace chunkfeed::client

@@ -1,0 +1,151 @@
+// chunkfeed::Loader loader("era5.zarr", {.batch_size = 32, .shuffle = true});
+// for (int epoch = 0; epoch < 10; ++epoch) {
+//   for (const chunkfeed::Batch& batch : loader) Step(batch["u"].values<float>());
+// }
+
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "chunkfeed/batch.h"
+#include "chunkfeed/dataset.h"
+
+namespace chunkfeed {
+
+enum class LastBatch : uint8_t {
+  kKeep,  // divide what is left evenly; a rank left with nothing gets one repeat
+  kPad,   // the same, then fill each rank up to batch_size with repeats
+  kDrop,  // leave an incomplete step out
+};
+
+// Sample numbers, which may repeat, or a mask with an entry for each sample.
+using Indices = std::variant<std::vector<int64_t>, std::vector<bool>>;
+
+// Set these by name: later versions add members between them.
+struct LoaderOptions {
+  Server server = {};
+  int64_t batch_size = 0;  // required: samples a step, on this rank
+  // By default, every servable array that is not a coordinate.
+  std::vector<std::string> fields = {};
+
+  // "cpu", "cuda" (the calling thread's current device, else 0) or "cuda:N".
+  std::string device = "cpu";
+  // The cudaStream_t that batches are ready on; by default the legacy default stream.
+  // It must outlive them. Queue all work on a batch before letting go of it.
+  void* cuda_stream = nullptr;
+
+  bool shuffle = false;
+  uint64_t seed = 0;
+  // How much decoded data to mix at one time. Part of the order.
+  std::string shuffle_buffer = "1GiB";
+
+  // By default from RANK and WORLD_SIZE when first needed, else 0 and 1.
+  std::optional<int64_t> rank = {};
+  std::optional<int64_t> world_size = {};
+  LastBatch last_batch = LastBatch::kKeep;
+
+  // An epoch's samples, if not all; unshuffled, in this order. Set one at most. The
+  // function must give the same answer for the same epoch, on every rank.
+  std::optional<Indices> indices = {};
+  std::function<Indices(uint64_t epoch)> indices_for_epoch = {};
+
+  // Batches held ready. By default, 32 MiB of them and at least 2.
+  std::optional<int64_t> prefetch = {};
+
+  // By default, warnings go to standard error.
+  std::function<void(const std::string&)> on_warning = {};
+};
+
+// Totals since the loader was made.
+struct Stats {
+  int64_t batches = 0;
+  int64_t samples = 0;
+  int64_t bytes = 0;        // of the fields
+  double seconds = 0;       // from each epoch's start to its latest batch
+  double wait_seconds = 0;  // the part of that spent waiting for batches
+  double samples_per_second = 0;
+  double bytes_per_second = 0;
+  // Chunks decoded over distinct chunks needed: below 1 where the cache had some, and 1
+  // where none was needed.
+  double decode_amplification = 1;
+  std::string bottleneck;  // "disk", "decode", "network", "gpu_copy" or "consumer"
+  std::string reader;      // the daemon's: "io_uring" or "pread"
+};
+
+// Streams a dataset's batches, an epoch at a time. docs/order.md defines their order.
+//
+// One thread at a time may use it, and not in a forked child.
+class CHUNKFEED_API Loader {
+ public:
+  class Iterator {
+   public:
+    using value_type = Batch;
+    using difference_type = std::ptrdiff_t;
+
+    explicit Iterator(Loader& loader) : loader_(&loader), batch_(loader.Next()) {}
+
+    const Batch& operator*() const { return batch_.value(); }
+    const Batch* operator->() const { return &**this; }
+    Iterator& operator++() {
+      batch_.reset();  // first, so that its memory can take a later batch
+      batch_ = loader_->Next();
+      return *this;
+    }
+    void operator++(int) { ++*this; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batch_.has_value(); }
+
+   private:
+    Loader* loader_;
+    std::optional<Batch> batch_;
+  };
+
+  // Opens the dataset and checks the options, but reads no data.
+  Loader(const std::string& dataset, LoaderOptions options);
+  Loader(Loader&&) noexcept;
+  Loader& operator=(Loader&&) noexcept;
+  ~Loader();
+
+  Iterator begin() {
+    StartEpoch();
+    return Iterator(*this);
+  }
+  static std::default_sentinel_t end() { return {}; }
+
+  // Ends the current pass and starts the next epoch. A pass from which no batch was taken
+  // does not count.
+  void StartEpoch();
+
+  // Waits for the next batch, starting a pass if there has been none. Gives nothing at
+  // the epoch's end. After an Error, every call throws it again until StartEpoch.
+  std::optional<Batch> Next();
+
+  // The steps in a whole epoch, which are the same on every rank.
+  int64_t size();
+
+  // Chooses the epoch of the next pass, or of this one if it has given no batch yet.
+  void SetEpoch(uint64_t epoch);
+
+  // JSON that counts only the batches handed over, and is the same on every rank.
+  std::string SaveState();
+
+  // The next pass delivers the rest of that epoch, under any batch_size and world_size.
+  // A state from another order is a std::invalid_argument that names what differs.
+  void LoadState(const std::string& state);
+
+  Stats stats() const;
+
+ private:
+  class Impl;
+  Impl& impl() const;
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace chunkfeed

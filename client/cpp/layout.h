@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "chunkfeed/v1/feed.pb.h"
+#include "common/status.h"
+
+namespace chunkfeed::client {
+
+// Where a batch's arrays lie in its slot.
+struct Layout {
+  struct Array {
+    std::string name;
+    std::string dtype;
+    std::vector<int64_t> sample_shape;
+    int64_t sample_bytes;
+    int64_t offset;
+  };
+
+  // For batches of up to `rows` samples. It checks the schema, which came from the network.
+  static absl::StatusOr<Layout> Of(const v1::Schema& schema, int64_t rows);
+
+  // Without "_indices" and "_valid", which are the last two arrays.
+  int64_t field_bytes() const { return sample_bytes - 9; }
+
+  std::vector<Array> arrays;
+  int64_t rows = 0;
+  int64_t sample_bytes = 0;
+  int64_t slot_bytes = 0;
+};
+
+}  // namespace chunkfeed::client

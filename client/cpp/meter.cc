@@ -1,0 +1,48 @@
+#include "client/cpp/meter.h"
+
+#include <algorithm>
+
+namespace chunkfeed::client {
+
+void Meter::CountBatch(int64_t samples, int64_t bytes, Clock::time_point asked_at) {
+  const Clock::time_point now = Clock::now();
+  ++totals_.batches;
+  totals_.samples += samples;
+  totals_.bytes += bytes;
+  totals_.wait_seconds += std::chrono::duration<double>(now - asked_at).count();
+  totals_.seconds += std::chrono::duration<double>(now - std::exchange(last_, now)).count();
+}
+
+void Meter::CountPass(const PassCounters& pass) {
+  chunks_decoded_ += pass.daemon.chunks_decoded();
+  chunks_needed_ += pass.daemon.chunks_needed();
+  disk_seconds_ += pass.daemon.disk_seconds();
+  decode_seconds_ += pass.daemon.decode_seconds();
+  network_seconds_ += pass.daemon.network_seconds();
+  gpu_seconds_ += pass.gpu_wait_seconds;
+  if (!pass.reader.empty()) totals_.reader = pass.reader;
+}
+
+const char* Meter::Bottleneck() const {
+  if (totals_.wait_seconds <= 0.1 * totals_.seconds) return "consumer";
+  // A receiver that waits for the GPU stalls the sender too, so it is asked first.
+  if (gpu_seconds_ > 0.5 * totals_.wait_seconds) return "gpu_copy";
+  if (network_seconds_ >= disk_seconds_ + decode_seconds_) return "network";
+  return disk_seconds_ > decode_seconds_ ? "disk" : "decode";
+}
+
+Stats Meter::stats() const {
+  Stats stats = totals_;
+  if (stats.seconds > 0) {
+    stats.samples_per_second = static_cast<double>(stats.samples) / stats.seconds;
+    stats.bytes_per_second = static_cast<double>(stats.bytes) / stats.seconds;
+  }
+  if (chunks_needed_ > 0) {
+    stats.decode_amplification =
+        static_cast<double>(chunks_decoded_) / static_cast<double>(chunks_needed_);
+  }
+  stats.bottleneck = Bottleneck();
+  return stats;
+}
+
+}  // namespace chunkfeed::client

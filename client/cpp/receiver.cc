@@ -1,0 +1,103 @@
+#include "client/cpp/receiver.h"
+
+#include "client/cpp/batch_contents.h"
+
+namespace chunkfeed::client {
+
+Receiver::Receiver(std::unique_ptr<Call> call, Plan plan)
+    : call_(std::move(call)), plan_(std::move(plan)), credit_(plan_.prefetch) {
+  call_->Credit(credit_);
+  thread_ = std::thread([this] {
+    pthread_setname_np(pthread_self(), "cf-receiver");
+    absl::Status status = Receive();
+    if (!status.ok()) call_->Cancel();
+    const MutexLock lock(mutex_);
+    failure_ = std::move(status);
+    changed_.notify_one();
+  });
+}
+
+Receiver::~Receiver() {
+  call_->Cancel();
+  thread_.join();
+}
+
+absl::StatusOr<Batch> Receiver::Take() {
+  std::shared_ptr<Slot> slot;
+  {
+    MutexLock lock(mutex_);
+    while (ready_.empty() && failure_.ok()) lock.Wait(changed_);
+    if (ready_.empty()) return failure_;
+    slot = std::move(ready_.front());
+    ready_.pop_front();
+  }
+  const int64_t rows = plan_.steps.RowsIn(taken_++);
+  // Credit goes a quarter of the window at a time, so that small batches share frames.
+  if (credit_ < plan_.steps.count() && 4 * (taken_ + plan_.prefetch - credit_) >= plan_.prefetch) {
+    call_->Credit(credit_ = taken_ + plan_.prefetch);
+  }
+  return Batch(std::make_shared<Batch::Contents>(plan_.layout, std::move(slot), rows));
+}
+
+PassCounters Receiver::counters() const {
+  const MutexLock lock(mutex_);
+  return counters_;
+}
+
+absl::Status Receiver::Receive() {
+  CF_ASSIGN_OR_RETURN(const v1::StreamResponse::Header header,
+                      ReadHeader(*call_, plan_.dataset, plan_.schema));
+  if (header.rows() != plan_.steps.rows() || header.batches() != plan_.steps.count()) {
+    return Damaged("the daemon plans {} samples, not {}", header.rows(), plan_.steps.rows());
+  }
+  {
+    const MutexLock lock(mutex_);
+    counters_.reader = header.reader();
+  }
+  while (true) {
+    CF_ASSIGN_OR_RETURN(Call::Message * message, call_->Read(received_));
+    if (message == nullptr) break;
+    CF_RETURN_IF_ERROR(ForEachArrival(*message, *plan_.layout, plan_.steps.RowsBefore(credit_),
+                                      [this](Arrival arrival) { return Land(arrival); }));
+    Publish(message->head);
+  }
+  if (received_ == plan_.steps.count()) return absl::OkStatus();
+  return Damaged("the daemon ended the stream after {} of {} batches", received_,
+                 plan_.steps.count());
+}
+
+absl::Status Receiver::Land(Arrival arrival) {
+  const auto twice = [] { return Damaged("the daemon sent some bytes twice"); };
+  if (arrival.batch < received_) return twice();
+  Filling& filling = filling_[arrival.batch];
+  if (filling.slot == nullptr) {
+    const Clock::time_point start = Clock::now();
+    CF_ASSIGN_OR_RETURN(filling.slot, plan_.slots->Take());
+    if (filling.slot->device() != nullptr) slot_wait_seconds_ += SecondsSince(start);
+    filling.missing_bytes = plan_.steps.RowsIn(arrival.batch) * plan_.layout->sample_bytes;
+  }
+  const int64_t offset = plan_.layout->arrays[arrival.array].offset + arrival.offset;
+  const int64_t bytes = std::ssize(arrival.bytes);
+  if (bytes > filling.missing_bytes) return twice();
+  arrival.bytes.CopyTo(MutableBytes(filling.slot->host() + offset, bytes));
+  CF_RETURN_IF_ERROR(filling.slot->Landed(offset, bytes));
+  filling.missing_bytes -= bytes;
+  return filling.missing_bytes == 0 ? filling.slot->Seal() : absl::OkStatus();
+}
+
+void Receiver::Publish(const v1::StreamResponse& head) {
+  const int64_t before = received_;
+  {
+    const MutexLock lock(mutex_);
+    counters_.daemon = head.counters();
+    counters_.gpu_wait_seconds = slot_wait_seconds_;
+    for (auto next = filling_.begin();
+         next != filling_.end() && next->first == received_ && next->second.missing_bytes == 0;
+         next = filling_.erase(next), ++received_) {
+      ready_.push_back(std::move(next->second.slot));
+    }
+  }
+  if (received_ > before) changed_.notify_one();
+}
+
+}  // namespace chunkfeed::client

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <thread>
+
+#include "chunkfeed/batch.h"
+#include "client/cpp/segments.h"
+#include "client/cpp/slot.h"
+#include "common/steps.h"
+
+namespace chunkfeed::client {
+
+// What one pass cost the daemon and the receiver.
+struct PassCounters {
+  v1::StreamResponse::Counters daemon;
+  double gpu_wait_seconds = 0;
+  std::string reader;
+};
+
+// Receives one stream on a thread of its own, and copies its frames into slots. It keeps
+// the daemon's credit `prefetch` batches ahead of the consumer.
+//
+// One consumer may call it. Destroying it cancels the stream.
+class Receiver {
+ public:
+  struct Plan {
+    std::string dataset;
+    const v1::Schema& schema;  // it must outlive the receiver
+    Steps steps;
+    std::shared_ptr<const Layout> layout;  // for the first batch, which is the largest
+    std::shared_ptr<SlotPool> slots;
+    int64_t prefetch;
+  };
+
+  Receiver(std::unique_ptr<Call> call, Plan plan);
+  ~Receiver();
+
+  // Waits for the next batch, of which there must be one. Whole batches come before an error.
+  absl::StatusOr<Batch> Take();
+
+  PassCounters counters() const;
+
+ private:
+  struct Filling {
+    std::shared_ptr<Slot> slot;
+    int64_t missing_bytes;
+  };
+
+  absl::Status Receive();
+  absl::Status Land(Arrival arrival);
+  void Publish(const v1::StreamResponse& head);
+
+  const std::unique_ptr<Call> call_;
+  const Plan plan_;
+  std::atomic<int64_t> credit_;
+  int64_t taken_ = 0;  // the consumer's
+
+  // The receiving thread's.
+  std::map<int64_t, Filling> filling_;
+  int64_t received_ = 0;
+  double slot_wait_seconds_ = 0;
+
+  mutable Mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::shared_ptr<Slot>> ready_ ABSL_GUARDED_BY(mutex_);
+  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
+  PassCounters counters_ ABSL_GUARDED_BY(mutex_);
+
+  std::thread thread_;
+};
+
+}  // namespace chunkfeed::client

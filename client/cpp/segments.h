@@ -1,0 +1,26 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "client/cpp/connection.h"
+#include "client/cpp/layout.h"
+
+namespace chunkfeed::client {
+
+// Some bytes of one array of one batch. They begin `offset` bytes into that array.
+struct Arrival {
+  int64_t batch;
+  size_t array;
+  int64_t offset;
+  ScatteredBytes bytes;
+};
+
+// Cuts a frame's segments at the batches' edges. Fails unless they account for the whole
+// payload and lie inside the first `row_limit` rows.
+absl::Status ForEachArrival(Call::Message& message, const Layout& layout, int64_t row_limit,
+                            absl::FunctionRef<absl::Status(Arrival)> use);
+
+// Reads a stream's first message, and fails if its schema is not the `expected` one.
+absl::StatusOr<v1::StreamResponse::Header> ReadHeader(Call& call, const std::string& dataset,
+                                                      const v1::Schema& expected);
+
+}  // namespace chunkfeed::client

@@ -1,0 +1,37 @@
+// A loader's saved state. docs/order.md gives the format, which is kept for good.
+
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "common/status.h"
+
+namespace chunkfeed::v1 {
+class Schema;
+}
+
+namespace chunkfeed::client {
+
+// All that fixes an epoch's order, by name.
+using Fingerprint = std::map<std::string, std::string>;
+
+Fingerprint FingerprintOf(const v1::Schema& schema);
+
+// Such as "seed was 1 and is 2". Empty if they are equal.
+std::string Differences(const Fingerprint& before, const Fingerprint& now);
+
+struct Place {
+  uint64_t epoch = 0;
+  int64_t position = 0;
+};
+
+struct State {
+  Place place;
+  Fingerprint order;
+
+  std::string ToJson() const;
+  static absl::StatusOr<State> FromJson(const std::string& text);
+};
+
+}  // namespace chunkfeed::client

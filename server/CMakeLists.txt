@@ -1,0 +1,6 @@
+add_subdirectory(io)
+add_subdirectory(codec)
+add_subdirectory(format)
+add_subdirectory(sampling)
+add_subdirectory(pipeline)
+add_subdirectory(service)

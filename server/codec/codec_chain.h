@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "server/codec/codec.h"
+
+namespace chunkfeed::server {
+
+// The codecs that a field's chunks went through. Prepared once, then thread-safe.
+class CodecChain {
+ public:
+  // In the order in which they were applied when writing.
+  absl::Status Append(std::string_view name);
+
+  bool empty() const { return codecs_.empty(); }
+
+  // For a chunk of `decoded_bytes`: more than any ordinary writer stores, and the
+  // room that Decode needs between steps.
+  int64_t StoredBound(int64_t decoded_bytes) const { return Bound(codecs_.size(), decoded_bytes); }
+  int64_t ScratchBytes(int64_t decoded_bytes) const;
+
+  // Fills `output` exactly, or fails.
+  absl::Status Decode(Bytes stored, MutableBytes output, MutableBytes scratch) const;
+
+ private:
+  // The most bytes there are after the first `steps` codecs.
+  int64_t Bound(size_t steps, int64_t decoded_bytes) const;
+
+  std::vector<std::shared_ptr<const Codec>> codecs_;
+};
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/io/folder.h"
+
+namespace chunkfeed::server {
+
+// The datasets under a folder, judged by their names alone.
+struct Catalog {
+  struct Entry {
+    std::string path;
+    std::string format;
+  };
+  std::vector<Entry> entries;
+  bool truncated = false;
+};
+
+// Passes over what it cannot read. A folder of many .npy files is one entry. Blocks.
+absl::StatusOr<Catalog> ListDatasets(const Folder& root, const std::string& path);
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/format/field.h"
+
+namespace chunkfeed::server {
+
+// A dataset's fields, as they were when it was opened.
+struct Dataset {
+  // A field that exists and cannot be served.
+  struct Refusal {
+    std::string name;
+    absl::Status reason;
+  };
+
+  std::string name;  // fit for messages
+  std::string format;
+  int64_t opened_ns = 0;
+  std::vector<Field> fields;
+  std::vector<Refusal> refusals;
+
+  // Files a field under `fields` or `refusals`.
+  void Add(const std::string& field_name, absl::StatusOr<Field> field);
+
+  // Adds a lone array as "data". One that cannot be served is a refusal, but damage
+  // fails the whole dataset.
+  absl::Status AddOnly(absl::StatusOr<Field> field);
+
+  // The error names the dataset, and gives the refusal or the fields that exist.
+  absl::StatusOr<const Field*> Find(const std::string& field_name) const;
+
+  // `era5.zarr: field "u"`, to begin a message with.
+  std::string Context(const std::string& field_name) const;
+};
+
+// Reads metadata only, and blocks. With `wanted`, other fields may be left out, which
+// spares walking a large hierarchy.
+absl::StatusOr<Dataset> OpenDataset(const Folder& root, const std::string& path,
+                                    std::span<const std::string> wanted = {});
+
+}  // namespace chunkfeed::server

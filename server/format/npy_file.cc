@@ -1,0 +1,113 @@
+// One .npy file, as a grid of uncompressed virtual chunks.
+
+#include <algorithm>
+
+#include "common/hash.h"
+#include "server/format/npy.h"
+#include "server/format/npy_header.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// A virtual chunk's rows are a block of the order (docs/order.md), so these are for good.
+constexpr int64_t kBlockBytes = 256 * kKiB;
+constexpr int64_t kFortranRunBytes = 4 * kKiB;
+constexpr int64_t kFortranBlockBytes = 32 * kMiB;
+
+// Bounds the list of ranges that one chunk of a Fortran-ordered file needs.
+constexpr int64_t kMaxRuns = 4096;
+
+Shape VirtualChunkShape(const NpyHeader& header) {
+  Shape chunk = header.shape;
+  for (int64_t& extent : chunk) extent = std::max<int64_t>(extent, 1);
+  if (chunk.empty()) return chunk;
+  const int64_t item_bytes = header.stored.type.bytes;
+  const int64_t row_bytes = Product(ShapeView(chunk).subspan(1)) * item_bytes;
+  int64_t rows = kBlockBytes / row_bytes;
+  if (header.fortran_order) {
+    // A row is spread over the whole file, so take enough rows to make reads worthwhile.
+    rows = std::max(rows, std::min(kFortranRunBytes / item_bytes, kFortranBlockBytes / row_bytes));
+    int64_t runs = kMaxRuns;
+    for (size_t axis = 1; axis < chunk.size(); ++axis) {
+      chunk[axis] = std::min(chunk[axis], runs);
+      runs /= chunk[axis];
+    }
+  }
+  chunk[0] = std::clamp<int64_t>(rows, 1, chunk[0]);
+  return chunk;
+}
+
+class FileStore final : public ChunkStore {
+ public:
+  FileStore(std::string path, const FileStamp& stamp, NpyHeader header, const Shape& chunk_shape)
+      : path_(std::move(path)),
+        stamp_(stamp),
+        header_(std::move(header)),
+        chunk_shape_(chunk_shape),
+        grid_(GridOf(header_.shape, chunk_shape)),
+        strides_(Strides(header_.shape)) {}
+
+  int64_t FileOf(int64_t /*chunk*/) const override { return 0; }
+  std::string PathOf(int64_t /*file*/) const override { return path_; }
+
+  std::string NameOf(int64_t chunk) const override {
+    return fmt::format("chunk at row {}",
+                       grid_.empty() ? 0 : Unravel(chunk, grid_)[0] * chunk_shape_[0]);
+  }
+
+  absl::StatusOr<Placement> Locate(int64_t chunk, const FileStamp& file,
+                                   Bytes /*index*/) const override {
+    if (!file.SameContent(stamp_)) return ChangedError();
+    Placement placement{.first = {.offset = header_.data_offset},
+                        .big_endian = header_.stored.big_endian};
+    Shape extent = Unravel(chunk, grid_);
+    for (size_t axis = 0; axis < extent.size(); ++axis) {
+      const int64_t origin = extent[axis] * chunk_shape_[axis];
+      placement.first.offset += origin * strides_[axis];
+      extent[axis] = std::min(chunk_shape_[axis], header_.shape[axis] - origin);
+    }
+    placement.decoded_bytes = Product(extent) * header_.stored.type.bytes;
+    placement.strides = Strides(extent);
+    if (header_.fortran_order) {
+      placement.runs = Product(extent) / extent[0];
+      placement.pitch = strides_[1];
+    }
+    placement.first.bytes = placement.decoded_bytes / placement.runs;
+    return placement;
+  }
+
+ private:
+  Shape Strides(ShapeView shape) const {
+    return (header_.fortran_order ? FortranStrides : CStrides)(shape, header_.stored.type.bytes);
+  }
+
+  const std::string path_;
+  const FileStamp stamp_;
+  const NpyHeader header_;
+  const Shape chunk_shape_;
+  const Shape grid_;
+  const Shape strides_;
+};
+
+absl::StatusOr<Field> FileField(const Folder& root, const std::string& path) {
+  CF_ASSIGN_OR_RETURN(const File file, root.OpenFile(path));
+  CF_ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(file));
+  const Shape chunk_shape = VirtualChunkShape(header);
+  return Field{.type = header.stored.type,
+               .shape = header.shape,
+               .dimensions = std::vector<std::string>(header.shape.size()),
+               .chunk_shape = chunk_shape,
+               .c_order = !header.fortran_order,
+               .identity = ExtendWithText(0, path),
+               .folder = std::make_shared<Folder>(root),
+               .store = std::make_shared<FileStore>(path, file.stamp(), header, chunk_shape)};
+}
+
+}  // namespace
+
+absl::Status OpenNpyFile(const Folder& root, const std::string& path, Dataset& dataset) {
+  dataset.format = kNpyFormat;
+  return dataset.AddOnly(FileField(root, path));
+}
+
+}  // namespace chunkfeed::server

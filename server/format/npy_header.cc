@@ -1,0 +1,144 @@
+#include "server/format/npy_header.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "common/bytes.h"
+#include "common/text.h"
+
+namespace chunkfeed::server {
+namespace {
+
+constexpr std::string_view kMagic = "\x93NUMPY";
+
+size_t PreambleBytes(std::string_view start) { return start[kMagic.size()] == 1 ? 10 : 12; }
+
+// Reads the few Python literals that a header holds. Nothing is evaluated.
+class Literal {
+ public:
+  explicit Literal(std::string_view text) : text_(text) {}
+
+  bool Take(std::string_view token) {
+    SkipSpace();
+    if (!text_.starts_with(token)) return false;
+    text_.remove_prefix(token.size());
+    return true;
+  }
+
+  std::optional<std::string_view> TakeString() {
+    Take("u");  // Python 2
+    const char quote = Take("'") ? '\'' : Take("\"") ? '"' : '\0';
+    const size_t end = text_.find(quote);
+    if (quote == '\0' || end == std::string_view::npos) return std::nullopt;
+    const std::string_view value = text_.substr(0, end);
+    text_.remove_prefix(end + 1);
+    return value;
+  }
+
+  std::optional<bool> TakeBool() {
+    if (Take("True")) return true;
+    return Take("False") ? std::optional(false) : std::nullopt;
+  }
+
+  std::optional<Shape> TakeShape() {
+    if (!Take("(")) return std::nullopt;
+    Shape shape;
+    while (!Take(")")) {
+      const std::string_view digits = text_.substr(0, text_.find_first_not_of("0123456789"));
+      const std::optional<int64_t> extent = ParseNumber<int64_t>(digits);
+      if (!extent) return std::nullopt;
+      shape.push_back(*extent);
+      text_.remove_prefix(digits.size());
+      Take("L");  // Python 2
+      if (!Take(",")) return Take(")") ? std::optional(shape) : std::nullopt;
+    }
+    return shape;
+  }
+
+  bool AtEnd() const {
+    return text_.find_first_not_of(std::string_view(" \t\r\n\0", 5)) == std::string_view::npos;
+  }
+
+ private:
+  void SkipSpace() {
+    text_.remove_prefix(std::min(text_.find_first_not_of(" \t\r\n"), text_.size()));
+  }
+
+  std::string_view text_;
+};
+
+absl::StatusOr<NpyHeader> ParseDictionary(std::string_view text) {
+  const auto malformed = [&] { return Damaged("the .npy header is malformed: {}", Quoted(text)); };
+  Literal literal(text);
+  std::optional<std::string_view> descr;
+  std::optional<bool> fortran_order;
+  std::optional<Shape> shape;
+  if (!literal.Take("{")) return malformed();
+  for (int entry = 0; entry < 3; ++entry) {
+    const std::optional<std::string_view> key = literal.TakeString();
+    if (!literal.Take(":")) return malformed();
+    if (key == "descr") {
+      if (literal.Take("[")) return Unsupported("structured arrays cannot be served");
+      descr = literal.TakeString();
+    } else if (key == "fortran_order") {
+      fortran_order = literal.TakeBool();
+    } else if (key == "shape") {
+      shape = literal.TakeShape();
+    }
+    literal.Take(",");
+  }
+  if (!descr || !fortran_order || !shape || !literal.Take("}") || !literal.AtEnd()) {
+    return malformed();
+  }
+  CF_ASSIGN_OR_RETURN(const StoredType stored, ParseDescr(*descr));
+  const auto long_axes = std::ranges::count_if(*shape, [](int64_t n) { return n > 1; });
+  return NpyHeader{stored, *shape, *fortran_order && long_axes > 1};
+}
+
+}  // namespace
+
+absl::StatusOr<int64_t> NpyHeaderBytes(std::string_view start) {
+  if (start.empty()) return Damaged("the file is empty");
+  if (!start.starts_with(kMagic.substr(0, start.size()))) {
+    return Damaged("it is not a .npy file: it begins with {}", Quoted(start.substr(0, 6)));
+  }
+  if (start.size() < 12) return Damaged("the file ends inside its header (cut short?)");
+  const int version = static_cast<uint8_t>(start[kMagic.size()]);
+  if (version < 1 || version > 3) return Damaged("there is no .npy format version {}", version);
+  const std::byte* length = &AsBytes(start)[8];
+  const int64_t bytes = static_cast<int64_t>(PreambleBytes(start)) +
+                        (version == 1 ? Load<uint16_t>(length) : Load<uint32_t>(length));
+  if (bytes > kMaxNpyHeaderBytes) {
+    return Damaged("the header claims {} bytes; the limit is {}", bytes, kMaxNpyHeaderBytes);
+  }
+  return bytes;
+}
+
+absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view start, int64_t file_bytes) {
+  CF_ASSIGN_OR_RETURN(const int64_t header_bytes, NpyHeaderBytes(start));
+  if (header_bytes > std::ssize(start))
+    return Damaged("the file ends inside its header (cut short?)");
+  CF_ASSIGN_OR_RETURN(NpyHeader header,
+                      ParseDictionary(start.substr(0, header_bytes).substr(PreambleBytes(start))));
+  const std::optional<int64_t> bytes = CheckedBytes(header.shape, header.stored.type.bytes);
+  if (!bytes || header.shape.size() > kMaxRank) {
+    return Damaged("the header's shape is too large, or has over {} dimensions", kMaxRank);
+  }
+  header.data_offset = header_bytes;
+  header.data_bytes = *bytes;
+  if (file_bytes < header_bytes + *bytes) {
+    return Damaged("{} {} needs a file of {} bytes, but it has {} (cut short?)",
+                   header.stored.type.Name(), FormatShape(header.shape), header_bytes + *bytes,
+                   file_bytes);
+  }
+  return header;
+}
+
+absl::StatusOr<NpyHeader> ReadNpyHeader(const File& file) {
+  CF_ASSIGN_OR_RETURN(const std::string preamble, file.ReadStart(12));
+  CF_ASSIGN_OR_RETURN(const int64_t bytes, NpyHeaderBytes(preamble));
+  CF_ASSIGN_OR_RETURN(const std::string start, file.ReadStart(std::max<int64_t>(bytes, 12)));
+  return ParseNpyHeader(start, file.size());
+}
+
+}  // namespace chunkfeed::server

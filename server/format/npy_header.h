@@ -1,0 +1,33 @@
+// The header of a .npy file, versions 1.0 to 3.0.
+
+#pragma once
+
+#include <string_view>
+
+#include "common/element_type.h"
+#include "common/shape.h"
+#include "common/size.h"
+#include "server/io/file.h"
+
+namespace chunkfeed::server {
+
+inline constexpr int64_t kMaxNpyHeaderBytes = kMiB;
+
+struct NpyHeader {
+  StoredType stored;
+  Shape shape;
+  bool fortran_order = false;  // false wherever the two orders are the same
+  int64_t data_offset = 0;
+  int64_t data_bytes = 0;
+};
+
+// The header's whole length, from the file's first 12 bytes.
+absl::StatusOr<int64_t> NpyHeaderBytes(std::string_view start);
+
+// `start` is the start of the file. Fails if `file_bytes` cannot hold the array.
+absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view start, int64_t file_bytes);
+
+// Blocks.
+absl::StatusOr<NpyHeader> ReadNpyHeader(const File& file);
+
+}  // namespace chunkfeed::server

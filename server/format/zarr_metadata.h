@@ -1,0 +1,53 @@
+// One description of a Zarr array's metadata, from either version. Parsing does no I/O.
+
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/element_type.h"
+#include "server/format/json.h"
+#include "server/format/zarr_keys.h"
+
+namespace chunkfeed::server {
+
+// How an array of elements became bytes.
+struct ChunkEncoding {
+  Shape axis_order;  // the axes as stored, slowest first
+  bool big_endian = false;
+  std::vector<std::string> codecs;  // from bytes to bytes, in the order applied
+};
+
+struct Sharding {
+  Shape shard_shape;
+  ChunkEncoding index;
+  bool index_at_start = false;
+};
+
+struct ZarrMetadata {
+  ElementType type;
+  Shape shape;
+  std::vector<std::string> dimensions;  // empty if the document has none
+  Shape chunk_shape;                    // the inner chunk's, if sharded
+  ChunkEncoding encoding;
+  std::optional<Sharding> sharding;
+  KeyEncoding keys;
+  std::vector<std::byte> fill;
+};
+
+// From `.zarray`, and from an array's `zarr.json`.
+absl::StatusOr<ZarrMetadata> ParseZarrV2(const Json& document);
+absl::StatusOr<ZarrMetadata> ParseZarrV3(const Json& document);
+
+// The error for a member that is absent or has the wrong form.
+absl::Status BadMember(const Json& parent, std::string_view key, std::string_view expected);
+
+// Checks what both versions require of the shapes. A chunk length of 0, which
+// zarr-python gives an empty axis, becomes 1.
+absl::Status SettleShapes(ZarrMetadata& metadata);
+
+// A list of names, with "" for any that is not a string.
+std::vector<std::string> ParseNames(const Json& names);
+
+}  // namespace chunkfeed::server

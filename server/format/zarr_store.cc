@@ -1,0 +1,178 @@
+// Where a Zarr array's chunks are: each in a file of its own, or many in a shard.
+
+#include "server/format/zarr_store.h"
+
+namespace chunkfeed::server {
+namespace {
+
+Shape StoredStrides(const ZarrMetadata& metadata) {
+  Shape strides(metadata.shape.size());
+  int64_t stride = metadata.type.bytes;
+  for (size_t i = strides.size(); i-- > 0;) {
+    const int64_t axis = metadata.encoding.axis_order[i];
+    strides[axis] = stride;
+    stride *= metadata.chunk_shape[axis];
+  }
+  return strides;
+}
+
+// An axis of length 1 may stand anywhere.
+bool IsCOrder(const ZarrMetadata& metadata) {
+  const Shape stored = StoredStrides(metadata);
+  const Shape plain = CStrides(metadata.chunk_shape, metadata.type.bytes);
+  for (size_t axis = 0; axis < stored.size(); ++axis) {
+    if (metadata.chunk_shape[axis] > 1 && stored[axis] != plain[axis]) return false;
+  }
+  return true;
+}
+
+class PlainStore : public ChunkStore {
+ public:
+  PlainStore(std::string path, const ZarrMetadata& metadata)
+      : path_(std::move(path)),
+        keys_(metadata.keys),
+        grid_(GridOf(metadata.shape, metadata.chunk_shape)),
+        raw_(metadata.encoding.codecs.empty()),
+        decoded_{.decoded_bytes = Product(metadata.chunk_shape) * metadata.type.bytes,
+                 .strides = IsCOrder(metadata) ? CStrides(metadata.chunk_shape, metadata.type.bytes)
+                                               : StoredStrides(metadata),
+                 .big_endian = metadata.encoding.big_endian} {}
+
+  int64_t FileOf(int64_t chunk) const override { return chunk; }
+  std::string PathOf(int64_t file) const override { return JoinPath(path_, Key(file, grid_)); }
+  std::string NameOf(int64_t chunk) const override { return "chunk " + Key(chunk, grid_); }
+
+  absl::StatusOr<Placement> Locate(int64_t /*chunk*/, const FileStamp& file,
+                                   Bytes /*index*/) const override {
+    return Place({.offset = 0, .bytes = file.size});
+  }
+
+ protected:
+  std::string Key(int64_t number, ShapeView grid) const { return keys_.Key(Unravel(number, grid)); }
+
+  absl::StatusOr<Placement> Place(ByteRange range) const {
+    if (range.bytes == 0) return Damaged("it is empty (cut short?)");
+    if (raw_ && range.bytes != decoded_.decoded_bytes) {
+      return Damaged("it has {} bytes, expected {}{}", range.bytes, decoded_.decoded_bytes,
+                     range.bytes < decoded_.decoded_bytes ? " (cut short?)" : "");
+    }
+    Placement placement = decoded_;
+    placement.first = range;
+    return placement;
+  }
+
+  const std::string& path() const { return path_; }
+  const Shape& grid() const { return grid_; }
+
+ private:
+  const std::string path_;
+  const KeyEncoding keys_;
+  const Shape grid_;
+  const bool raw_;
+  const Placement decoded_;
+};
+
+class ShardedStore final : public PlainStore {
+ public:
+  ShardedStore(std::string path, const ZarrMetadata& metadata, const Sharding& sharding)
+      : PlainStore(std::move(path), metadata),
+        shard_grid_(GridOf(metadata.shape, sharding.shard_shape)),
+        inner_grid_(GridOf(sharding.shard_shape, metadata.chunk_shape)),
+        checksum_(sharding.index.codecs.empty() ? nullptr : NewCrc32c()),
+        big_endian_(sharding.index.big_endian),
+        at_start_(sharding.index_at_start) {}
+
+  int64_t index_bytes() const { return Product(inner_grid_) * 16 + (checksum_ ? 4 : 0); }
+
+  int64_t FileOf(int64_t chunk) const override { return Find(chunk).shard; }
+  std::string PathOf(int64_t file) const override {
+    return JoinPath(path(), Key(file, shard_grid_));
+  }
+  std::string NameOf(int64_t chunk) const override {
+    const Slot slot = Find(chunk);
+    return fmt::format("shard {}, chunk {}", Key(slot.shard, shard_grid_),
+                       FormatShape(Unravel(slot.entry, inner_grid_)));
+  }
+
+  absl::StatusOr<ByteRange> IndexOf(const FileStamp& file) const override {
+    if (file.size < index_bytes()) {
+      return Damaged("the shard has {} bytes, too few for its index of {} (cut short?)", file.size,
+                     index_bytes());
+    }
+    return ByteRange{at_start_ ? 0 : file.size - index_bytes(), index_bytes()};
+  }
+
+  absl::Status CheckIndex(Bytes index) const override {
+    if (checksum_ == nullptr) return absl::OkStatus();
+    return Within("the shard's index", checksum_->Decode(index, {}).status());
+  }
+
+  absl::StatusOr<Placement> Locate(int64_t chunk, const FileStamp& file,
+                                   Bytes index) const override {
+    const Bytes entry = index.subspan(Find(chunk).entry * 16, 16);
+    const uint64_t offset = Word(entry.first(8));
+    const uint64_t bytes = Word(entry.last(8));
+    if (offset == UINT64_MAX && bytes == UINT64_MAX) return Placement{.missing = true};
+    const uint64_t begin = at_start_ ? index_bytes() : 0;
+    const uint64_t end = begin + file.size - index_bytes();
+    if (offset < begin || offset > end || bytes > end - offset) {
+      return Damaged(
+          "the index puts {} bytes at {}, outside the shard's data at {} to {} (cut short?)", bytes,
+          offset, begin, end);
+    }
+    return Place({static_cast<int64_t>(offset), static_cast<int64_t>(bytes)});
+  }
+
+ private:
+  struct Slot {
+    int64_t shard = 0;
+    int64_t entry = 0;
+  };
+
+  Slot Find(int64_t chunk) const {
+    const Shape coordinates = Unravel(chunk, grid());
+    Slot slot;
+    for (size_t axis = 0; axis < coordinates.size(); ++axis) {
+      slot.shard = slot.shard * shard_grid_[axis] + coordinates[axis] / inner_grid_[axis];
+      slot.entry = slot.entry * inner_grid_[axis] + coordinates[axis] % inner_grid_[axis];
+    }
+    return slot;
+  }
+
+  uint64_t Word(Bytes bytes) const {
+    const auto word = Load<uint64_t>(bytes.data());
+    return big_endian_ ? __builtin_bswap64(word) : word;
+  }
+
+  const Shape shard_grid_;
+  const Shape inner_grid_;
+  const std::shared_ptr<const Codec> checksum_;
+  const bool big_endian_;
+  const bool at_start_;
+};
+
+}  // namespace
+
+absl::StatusOr<Field> ZarrField(const std::string& path, const ZarrMetadata& metadata) {
+  Field field{.type = metadata.type,
+              .shape = metadata.shape,
+              .dimensions = metadata.dimensions,
+              .chunk_shape = metadata.chunk_shape,
+              .codec_names = metadata.encoding.codecs,
+              .c_order = IsCOrder(metadata),
+              .fill = metadata.fill};
+  if (field.dimensions.size() != field.shape.size())
+    field.dimensions.assign(field.shape.size(), "");
+  for (const std::string& name : field.codec_names) CF_RETURN_IF_ERROR(field.codecs.Append(name));
+  if (!metadata.sharding) {
+    field.store = std::make_shared<PlainStore>(path, metadata);
+    return field;
+  }
+  auto store = std::make_shared<ShardedStore>(path, metadata, *metadata.sharding);
+  field.shared_index_bytes = store->index_bytes();
+  field.store = std::move(store);
+  field.codec_names.emplace_back("sharded");
+  return field;
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "common/descriptor.h"
+#include "common/status.h"
+
+namespace chunkfeed::server {
+
+// The time on the clock that stamps files.
+int64_t WallClockNs();
+
+// Which file or folder this is, and which version of it.
+struct FileStamp {
+  uint64_t device = 0;
+  uint64_t inode = 0;
+  uint32_t mode = 0;
+  int64_t size = 0;
+  int64_t modified_ns = 0;
+  int64_t changed_ns = 0;  // also moves on chmod and link, and cannot be set back
+  int64_t created_ns = 0;  // 0 where the file system does not say
+
+  static absl::StatusOr<FileStamp> Of(int fd);
+
+  bool is_folder() const;
+
+  // These two overlook a change of owner, mode or links.
+  bool SameContent(const FileStamp& other) const;
+  bool WrittenAfter(int64_t time_ns) const;
+
+  // Differs for every version, even one whose writer restored the modification time.
+  uint64_t Hash() const;
+};
+
+// A regular file, open for reading. Thread-safe.
+class File {
+ public:
+  // Refuses folders, pipes and devices.
+  static absl::StatusOr<File> From(Descriptor descriptor);
+
+  int fd() const { return descriptor_.get(); }
+  int64_t size() const { return stamp_.size; }
+
+  // As it was when opened.
+  const FileStamp& stamp() const { return stamp_; }
+
+  // Fails if the file has been written since it was opened: a read may have been torn.
+  absl::Status CheckUnchanged() const;
+
+  // Up to `most` bytes from the start. It blocks, so it is for metadata.
+  absl::StatusOr<std::string> ReadStart(int64_t most) const;
+
+ private:
+  File(Descriptor descriptor, const FileStamp& stamp)
+      : descriptor_(std::move(descriptor)), stamp_(stamp) {}
+
+  Descriptor descriptor_;
+  FileStamp stamp_;
+};
+
+// The error for a file that no longer belongs to the dataset as it was opened.
+absl::Status ChangedError();
+
+}  // namespace chunkfeed::server

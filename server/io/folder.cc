@@ -1,0 +1,156 @@
+#include "server/io/folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+
+#include "common/text.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// Opening a pipe by mistake must not wait for a writer.
+constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
+
+const char* OrHere(const std::string& path) { return path.empty() ? "." : path.c_str(); }
+
+// The kernel keeps a path without links beneath `folder`.
+Descriptor OpenPlain(int folder, const std::string& path, int flags, uint64_t resolve) {
+  open_how how = {.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
+                  .resolve = resolve | RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+  return Descriptor(static_cast<int>(syscall(SYS_openat2, folder, OrHere(path), &how, sizeof how)));
+}
+
+std::string ProcPath(const Descriptor& descriptor) {
+  return fmt::format("/proc/self/fd/{}", descriptor.get());
+}
+
+// With a slash at the end, so that "/data2" does not look like part of "/data".
+absl::StatusOr<std::string> RealPath(const Descriptor& descriptor) {
+  std::string path(PATH_MAX, '\0');
+  const ssize_t length = readlink(ProcPath(descriptor).c_str(), path.data(), path.size());
+  if (length < 0) return Unusable("cannot tell where it leads; is /proc mounted?");
+  path.resize(length);
+  return path.ends_with('/') ? path : path + '/';
+}
+
+}  // namespace
+
+Folder::Folder(std::string root, Descriptor descriptor)
+    : root_(std::move(root)), descriptor_(std::make_shared<Descriptor>(std::move(descriptor))) {}
+
+absl::StatusOr<Folder> Folder::OpenRoot(const std::string& path) {
+  Descriptor descriptor(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  if (!descriptor.valid()) return SystemError(errno);
+  CF_ASSIGN_OR_RETURN(std::string root, RealPath(descriptor));
+  return Folder(std::move(root), std::move(descriptor));
+}
+
+absl::StatusOr<Descriptor> Folder::Open(const std::string& path, int flags) const {
+  if (path.find('\0') != std::string::npos) return BadArgument("a path cannot hold a NUL byte");
+  if ((path.starts_with('/') && root_ != "/") || std::ranges::count(Split(path, '/'), "..") > 0) {
+    return Forbidden("a path must be relative to the daemon's root, without \"..\"");
+  }
+  Descriptor descriptor = OpenPlain(descriptor_->get(), path, flags, 0);
+  if (descriptor.valid()) return descriptor;
+  if (errno == ENOENT) return SystemError(ENOENT);
+  // A link, a kernel or sandbox without openat2, or an error that will come again.
+  return OpenThroughLinks(path, flags);
+}
+
+// Takes a handle that reads nothing, asks where it led, and reopens that very handle,
+// so a link that is swapped meanwhile gains nothing.
+absl::StatusOr<Descriptor> Folder::OpenThroughLinks(const std::string& path, int flags) const {
+  const Descriptor handle(openat(descriptor_->get(), OrHere(path), O_PATH | O_CLOEXEC));
+  if (!handle.valid()) {
+    const int error = errno;
+    if (error == ENOENT && HasDanglingLink(path)) return Unusable("a symbolic link leads nowhere");
+    return SystemError(error);
+  }
+  CF_ASSIGN_OR_RETURN(const std::string real, RealPath(handle));
+  if (!real.starts_with(root_)) return Forbidden("a symbolic link leads out of the daemon's root");
+  Descriptor descriptor(open(ProcPath(handle).c_str(), flags | O_CLOEXEC));
+  if (!descriptor.valid()) return SystemError(errno);
+  return descriptor;
+}
+
+bool Folder::HasDanglingLink(const std::string& path) const {
+  struct stat facts = {};
+  for (std::string part = path; !part.empty(); part = ParentPath(part)) {
+    if (fstatat(descriptor_->get(), part.c_str(), &facts, AT_SYMLINK_NOFOLLOW) == 0) {
+      return fstatat(descriptor_->get(), part.c_str(), &facts, 0) != 0;
+    }
+  }
+  return false;
+}
+
+absl::StatusOr<Folder> Folder::OpenFolder(const std::string& path) const {
+  CF_ASSIGN_OR_RETURN(Descriptor descriptor, Open(path, O_PATH | O_DIRECTORY));
+  return Folder(root_, std::move(descriptor));
+}
+
+absl::StatusOr<File> Folder::OpenFile(const std::string& path) const {
+  CF_ASSIGN_OR_RETURN(Descriptor descriptor, Open(path, kReadFlags));
+  return File::From(std::move(descriptor));
+}
+
+absl::StatusOr<FileStamp> Folder::Stamp(const std::string& path) const {
+  CF_ASSIGN_OR_RETURN(const Descriptor descriptor, Open(path, O_PATH));
+  return FileStamp::Of(descriptor.get());
+}
+
+std::optional<File> Folder::TryOpenFile(const std::string& path) const {
+  Descriptor descriptor = OpenPlain(descriptor_->get(), path, kReadFlags, RESOLVE_CACHED);
+  if (!descriptor.valid()) return std::nullopt;
+  absl::StatusOr<File> file = File::From(std::move(descriptor));
+  if (!file.ok()) return std::nullopt;
+  return *std::move(file);
+}
+
+absl::StatusOr<std::vector<Folder::Entry>> Folder::List(const std::string& path,
+                                                        size_t most) const {
+  CF_ASSIGN_OR_RETURN(Descriptor descriptor, Open(path, O_RDONLY | O_DIRECTORY));
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(fdopendir(descriptor.get()), closedir);
+  if (listing == nullptr) return SystemError(errno);
+  const int fd = descriptor.Release();
+
+  std::vector<Entry> entries;
+  while (entries.size() < most) {
+    errno = 0;
+    const dirent* entry = readdir(listing.get());
+    if (entry == nullptr && errno != 0) return SystemError(errno);
+    if (entry == nullptr) break;
+    if (entry->d_name[0] == '.') continue;
+    bool is_folder = entry->d_type == DT_DIR;
+    if (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) {
+      struct stat facts = {};
+      is_folder = fstatat(fd, entry->d_name, &facts, 0) == 0 && S_ISDIR(facts.st_mode);
+    }
+    entries.push_back({entry->d_name, is_folder});
+  }
+  return entries;
+}
+
+absl::StatusOr<FileStamp> Folder::StampAbove(const std::string& path) const {
+  for (std::string above = ParentPath(path);; above = ParentPath(above)) {
+    absl::StatusOr<FileStamp> stamp = Stamp(above);
+    if (above.empty() || !absl::IsNotFound(stamp.status())) return stamp;
+  }
+}
+
+std::string JoinPath(const std::string& folder, const std::string& name) {
+  return folder.empty() || name.empty() ? folder + name : folder + '/' + name;
+}
+
+std::string ParentPath(const std::string& path) {
+  const size_t slash = path.rfind('/');
+  return slash == std::string::npos ? "" : path.substr(0, slash);
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/io/file.h"
+
+namespace chunkfeed::server {
+
+// A folder inside the daemon's root, and the only door to the files in it. Nothing it
+// opens lies outside the root, whatever the path or the links on the way, and nothing
+// is opened for writing. It follows the folder if that is renamed.
+//
+// Paths are relative, with "" for the folder itself. Errors leave naming the path to
+// the caller. kNotFound means that nothing has that name: a dangling link is another error.
+//
+// Cheap to copy, and thread-safe. Calls block unless they say otherwise.
+class Folder {
+ public:
+  struct Entry {
+    std::string name;
+    bool is_folder;  // also through a link
+  };
+
+  static absl::StatusOr<Folder> OpenRoot(const std::string& path);
+
+  absl::StatusOr<Folder> OpenFolder(const std::string& path) const;
+  absl::StatusOr<File> OpenFile(const std::string& path) const;
+  absl::StatusOr<FileStamp> Stamp(const std::string& path) const;
+
+  // Never waits for a disk. Nothing, if it would have to or if anything is unusual.
+  std::optional<File> TryOpenFile(const std::string& path) const;
+
+  // Up to `most` entries whose names do not begin with a dot, in no order.
+  absl::StatusOr<std::vector<Entry>> List(const std::string& path, size_t most = SIZE_MAX) const;
+
+  // The stamp of the nearest folder that exists above a missing `path`. It tells
+  // whether the path may have been removed lately.
+  absl::StatusOr<FileStamp> StampAbove(const std::string& path) const;
+
+ private:
+  Folder(std::string root, Descriptor descriptor);
+
+  absl::StatusOr<Descriptor> Open(const std::string& path, int flags) const;
+  absl::StatusOr<Descriptor> OpenThroughLinks(const std::string& path, int flags) const;
+  bool HasDanglingLink(const std::string& path) const;
+
+  std::string root_;  // its real path, ending with a slash
+  std::shared_ptr<const Descriptor> descriptor_;
+};
+
+// "a/b", where either may be empty.
+std::string JoinPath(const std::string& folder, const std::string& name);
+
+// "a" for "a/b", and "" for "a".
+std::string ParentPath(const std::string& path);
+
+}  // namespace chunkfeed::server

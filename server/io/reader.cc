@@ -1,0 +1,153 @@
+#include "server/io/reader.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+
+#include "absl/container/inlined_vector.h"
+#include "common/size.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// Large ranges are split, so that they too keep a device's queue full.
+constexpr int64_t kMaxReadBytes = 2 * kMiB;
+
+// A gap below a page costs the device nothing, and copying it costs less than a call.
+constexpr int64_t kMaxGapBytes = 4 * kKiB - 1;
+
+// One call to Reader::Read. It reports when the last of its reads lets go of it.
+class Request {
+ public:
+  Request(const File& file, Reader::Done done) : file_(file), done_(std::move(done)) {}
+  ~Request() { done_(status_.ok() ? file_.CheckUnchanged() : std::move(status_)); }
+
+  int fd() const { return file_.fd(); }
+
+  void Fail(const absl::Status& status) {
+    const MutexLock lock(mutex_);
+    status_.Update(status);
+  }
+
+ private:
+  const File& file_;
+  Reader::Done done_;
+  Mutex mutex_;
+  absl::Status status_ ABSL_GUARDED_BY(mutex_);
+};
+
+// One contiguous range of the file, scattered over memory.
+struct MergedRead {
+  int64_t offset = 0;
+  int64_t end = 0;
+  absl::InlinedVector<iovec, 2> into;
+  std::vector<std::byte> gap;  // where unwanted bytes go
+
+  bool CanAppend(const Extent& extent) const {
+    return extent.offset >= end && extent.offset - end <= kMaxGapBytes &&
+           extent.offset + std::ssize(extent.into) - offset <= kMaxReadBytes &&
+           into.size() + 2 <= IOV_MAX;
+  }
+
+  void Append(const Extent& extent) {
+    if (into.empty()) offset = end = extent.offset;
+    if (extent.offset > end) {
+      gap.resize(kMaxGapBytes);
+      into.push_back({gap.data(), static_cast<size_t>(extent.offset - end)});
+    }
+    if (extent.offset == end && !into.empty() &&
+        static_cast<std::byte*>(into.back().iov_base) + into.back().iov_len == extent.into.data()) {
+      into.back().iov_len += extent.into.size();
+    } else {
+      into.push_back({extent.into.data(), extent.into.size()});
+    }
+    end = extent.offset + std::ssize(extent.into);
+  }
+
+  void Advance(size_t count) {
+    offset += static_cast<int64_t>(count);
+    auto* next = into.begin();
+    for (; next != into.end() && count >= next->iov_len; ++next) count -= next->iov_len;
+    into.erase(into.begin(), next);
+    if (into.empty()) return;
+    into[0] = {static_cast<std::byte*>(into[0].iov_base) + count, into[0].iov_len - count};
+  }
+
+  // Any failure is left for the disk to meet and report.
+  void CopyFromPageCache(int fd) {
+    const ssize_t count =
+        preadv2(fd, into.data(), static_cast<int>(into.size()), offset, RWF_NOWAIT);
+    if (count > 0) Advance(count);
+  }
+};
+
+void ReadFromDisk(Disk& disk, std::shared_ptr<Request> request, std::unique_ptr<MergedRead> read) {
+  const int fd = request->fd();
+  const MergedRead& range = *read;
+  disk.Read(
+      fd, range.offset, range.into,
+      [&disk, request = std::move(request), read = std::move(read)](int64_t result) mutable {
+        if (result > 0) {
+          read->Advance(result);
+        } else if (result == 0) {
+          return request->Fail(Damaged("the file ends at byte {}, before byte {} (cut short?)",
+                                       read->offset, read->end));
+        } else if (result != -EINTR) {
+          // Not kNotFound even for ENOENT, which some network file systems give here.
+          return request->Fail(Unusable("cannot read bytes {} to {}: {}", read->offset, read->end,
+                                        MessageOf(SystemError(static_cast<int>(-result)))));
+        }
+        if (!read->into.empty()) ReadFromDisk(disk, std::move(request), std::move(read));
+      });
+}
+
+absl::StatusOr<std::optional<File>> UnlessWritten(File file, int64_t since_ns) {
+  if (file.stamp().WrittenAfter(since_ns)) return ChangedError();
+  return file;
+}
+
+absl::StatusOr<std::optional<File>> OpenAndWait(const Folder& folder, const std::string& path,
+                                                int64_t since_ns) {
+  absl::StatusOr<File> file = folder.OpenFile(path);
+  if (file.ok()) return UnlessWritten(*std::move(file), since_ns);
+  if (!absl::IsNotFound(file.status())) return file.status();
+  CF_ASSIGN_OR_RETURN(const FileStamp above, folder.StampAbove(path));
+  if (above.WrittenAfter(since_ns)) {
+    return Unusable("it is absent, and its folder was changed while the dataset was being read");
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void Reader::Open(const Folder& folder, std::string path, int64_t since_ns, Opened opened) {
+  if (std::optional<File> file = folder.TryOpenFile(path)) {
+    return opened(UnlessWritten(*std::move(file), since_ns));
+  }
+  openers_.Post([folder, path = std::move(path), since_ns, opened = std::move(opened)]() mutable {
+    opened(OpenAndWait(folder, path, since_ns));
+  });
+}
+
+void Reader::Read(const File& file, std::vector<Extent> extents, Done done) {
+  const auto request = std::make_shared<Request>(file, std::move(done));
+  MergedRead read;
+  const auto flush = [&] {
+    if (page_cache_first_ && !read.into.empty()) read.CopyFromPageCache(file.fd());
+    if (read.into.empty()) return;
+    ReadFromDisk(*disk_, request, std::make_unique<MergedRead>(std::exchange(read, {})));
+  };
+  std::ranges::sort(extents, {}, &Extent::offset);
+  for (Extent rest : extents) {
+    while (!rest.into.empty()) {
+      const int64_t bytes = std::min(std::ssize(rest.into), kMaxReadBytes);
+      const Extent part = {rest.offset, rest.into.first(bytes)};
+      if (!read.CanAppend(part)) flush();
+      read.Append(part);
+      rest = {rest.offset + bytes, rest.into.subspan(bytes)};
+    }
+  }
+  flush();
+}
+
+}  // namespace chunkfeed::server

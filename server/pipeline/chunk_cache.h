@@ -1,0 +1,122 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "common/shape.h"
+#include "server/pipeline/memory_pool.h"
+#include "server/pipeline/moment.h"
+
+namespace chunkfeed::server {
+
+// A decoded chunk in native byte order, or a file's index.
+struct Chunk {
+  Buffer buffer;
+  Shape strides;
+};
+using ChunkRef = std::shared_ptr<const Chunk>;
+
+// Decoded chunks, shared by every stream. A chunk is decoded once however many ask for
+// it. A stream claims a chunk until its last use. Unclaimed chunks are kept up to a limit
+// and evicted first; after them go those whose use seems furthest away.
+//
+// Thread-safe. A ChunkRef stays valid after eviction.
+class ChunkCache {
+  struct Entry;
+
+ public:
+  // Names a chunk among all datasets. A rewritten file gives other keys.
+  struct Key {
+    uint64_t field_identity;
+    uint64_t file_version;
+    int64_t number;
+
+    bool operator==(const Key&) const = default;
+    template <typename H>
+    friend H AbslHashValue(H hash, const Key& key) {
+      return H::combine(std::move(hash), key.field_identity, key.file_version, key.number);
+    }
+  };
+
+  // Names a chunk within one stream: the field's index, and the chunk's number.
+  using Name = std::pair<size_t, int64_t>;
+
+  // One stream's claims. Close it before destroying it.
+  class Claimant {
+    friend class ChunkCache;
+    using Schedule = std::multimap<Moment, Name>;
+    struct Claim {
+      Entry* entry;
+      Moment last_use;
+      Schedule::iterator scheduled;  // once the chunk is there
+    };
+
+    absl::flat_hash_map<Name, Claim> claims_;
+    Schedule schedule_;
+    Moment now_;
+    int64_t bytes_ = 0;
+    int64_t active_at_ = 0;  // in evictions
+    bool closed_ = false;
+  };
+
+  using Ready = absl::AnyInvocable<void(const absl::StatusOr<ChunkRef>&)>;
+
+  explicit ChunkCache(int64_t unclaimed_limit) : unclaimed_limit_(unclaimed_limit) {}
+
+  void Open(Claimant& claimant);
+  // Drops the claims whose last use is before `now`.
+  void Advance(Claimant& claimant, Moment now);
+  // Drops all claims, and any later ones.
+  void Close(Claimant& claimant);
+
+  // A chunk that the stream has claimed before and that is there, or null. This spares
+  // opening its file to learn the key.
+  ChunkRef Find(Claimant& claimant, Name name, Moment last_use);
+
+  // Claims a chunk, and calls `ready` now or when it is published. If the result is
+  // true, loading it is up to the caller, who must then call Publish or Abandon.
+  [[nodiscard]] bool Want(Claimant& claimant, Name name, const Key& key, Moment last_use,
+                          Ready ready);
+
+  // Calls those who wait, on this thread. A failure is not remembered.
+  void Publish(const Key& key, const absl::StatusOr<ChunkRef>& chunk);
+
+  // Gives up a load if all who wanted it have closed. False if it is still wanted.
+  bool Abandon(const Key& key);
+
+  // False if there is nothing to evict.
+  bool EvictOne();
+
+ private:
+  struct Entry {
+    Key key;
+    ChunkRef chunk;  // null while loading
+    std::vector<Ready> waiters;
+    absl::InlinedVector<std::pair<Claimant*, Name>, 1> claimants;
+    std::list<Entry*>::iterator unclaimed;  // if it is there and has no claimants
+  };
+
+  void AddClaim(Claimant& claimant, Name name, Entry& entry, Moment last_use)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Schedule(Claimant& claimant, Name name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Extend(Claimant& claimant, Name name, Claimant::Claim& claim, Moment last_use)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Entry& Unclaim(Claimant& claimant, Name name) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Expire(Claimant& claimant) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void RetireIfUnclaimed(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void EraseOldestUnclaimed() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Erase(Entry& entry) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
+  const int64_t unclaimed_limit_;
+  Mutex mutex_;  // also guards every Claimant
+  absl::flat_hash_map<Key, std::unique_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);
+  std::list<Entry*> unclaimed_ ABSL_GUARDED_BY(mutex_);  // oldest first
+  int64_t unclaimed_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  std::vector<Claimant*> claimants_ ABSL_GUARDED_BY(mutex_);
+  int64_t evictions_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,159 @@
+#include "server/pipeline/chunk_load.h"
+
+#include <algorithm>
+
+#include "server/pipeline/gather.h"
+#include "server/pipeline/spread.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// Uncompressed chunks are read straight into their buffers, and need none.
+int64_t StagingBytes(const Field& field, const Placement& placement) {
+  if (field.codecs.empty()) return 0;
+  return placement.stored_bytes() + field.codecs.ScratchBytes(placement.decoded_bytes);
+}
+
+// Loads that take their memory together, are read together, and are decoded by one worker.
+class LoadRun : public std::enable_shared_from_this<LoadRun> {
+ public:
+  LoadRun(std::shared_ptr<const OpenFile> file, std::vector<ChunkLoad> loads)
+      : file_(std::move(file)), loads_(std::move(loads)) {}
+
+  void Start() {
+    int64_t bytes = 0;
+    for (const ChunkLoad& load : loads_) bytes += LoadBytes(file_->field(), load);
+    file_->engine().loads.Take(bytes, [self = shared_from_this()](Quota::Permit permit) {
+      self->permit_ = std::move(permit);
+      self->Reserve();
+    });
+  }
+
+ private:
+  // The first buffer stages all the stored bytes. Then comes one for each cached chunk.
+  void Reserve() {
+    if (file_->context().cancelled()) {
+      std::erase_if(loads_, [&](const ChunkLoad& load) {
+        return load.destination != nullptr ||
+               file_->engine().cache.Abandon(file_->KeyOf(load.visit->chunk));
+      });
+    }
+    std::vector<int64_t> sizes = {0};
+    for (const ChunkLoad& load : loads_) {
+      sizes[0] += StagingBytes(file_->field(), load.placement);
+      if (load.destination == nullptr) sizes.push_back(load.placement.decoded_bytes);
+    }
+    file_->engine().memory.Take(
+        std::move(sizes), [self = shared_from_this()](absl::StatusOr<std::vector<Buffer>> buffers) {
+          if (!buffers.ok()) return self->FailAll(buffers.status());
+          self->buffers_ = *std::move(buffers);
+          self->Read();
+        });
+  }
+
+  // Calls `use(load, its staging, its decoded bytes, its buffer or null)`.
+  template <typename Use>
+  void ForEachLoad(Use use) {
+    MutableBytes staging = buffers_[0].bytes();
+    size_t next = 1;
+    for (const ChunkLoad& load : loads_) {
+      const size_t staged = StagingBytes(file_->field(), load.placement);
+      Buffer* buffer = load.destination == nullptr ? &buffers_[next++] : nullptr;
+      use(load, staging.first(staged),
+          buffer != nullptr ? buffer->bytes()
+                            : MutableBytes(load.destination, load.placement.decoded_bytes),
+          buffer);
+      staging = staging.subspan(staged);
+    }
+  }
+
+  void Read() {
+    std::vector<Extent> extents;
+    ForEachLoad([&](const ChunkLoad& load, MutableBytes staging, MutableBytes decoded, Buffer*) {
+      const Placement& place = load.placement;
+      const MutableBytes into = staging.empty() ? decoded : staging;
+      for (int64_t run = 0; run < place.runs; ++run) {
+        extents.push_back({place.first.offset + run * place.pitch,
+                           into.subspan(run * place.first.bytes, place.first.bytes)});
+      }
+    });
+    file_->Read(std::move(extents), [self = shared_from_this()](const absl::Status& status) {
+      status.ok() ? self->Decode() : self->FailAll(status);
+    });
+  }
+
+  void Decode() {
+    const Clock::time_point start = Clock::now();
+    const Field& field = file_->field();
+    ForEachLoad(
+        [&](const ChunkLoad& load, MutableBytes staging, MutableBytes decoded, Buffer* buffer) {
+          if (!staging.empty()) {
+            const size_t stored = load.placement.stored_bytes();
+            const absl::Status status =
+                field.codecs.Decode(staging.first(stored), decoded, staging.subspan(stored));
+            if (!status.ok()) return Fail(load, status);
+          }
+          if (load.placement.big_endian) SwapBytes(decoded, field.type.word_bytes());
+          ++file_->context().chunks_decoded;
+          if (buffer == nullptr) return file_->assembly->Finish();
+          file_->engine().cache.Publish(
+              file_->KeyOf(load.visit->chunk),
+              std::make_shared<const Chunk>(Chunk{std::move(*buffer), load.placement.strides}));
+        });
+    file_->context().decode_seconds += SecondsSince(start);
+    buffers_.clear();
+    file_->engine().memory.EvictForWaiters();
+  }
+
+  void Fail(const ChunkLoad& load, const absl::Status& status) const {
+    if (load.destination != nullptr) return file_->assembly->Fail(file_->part, *load.visit, status);
+    file_->engine().cache.Publish(file_->KeyOf(load.visit->chunk), status);
+  }
+
+  void FailAll(const absl::Status& status) const {
+    for (const ChunkLoad& load : loads_) Fail(load, status);
+  }
+
+  const std::shared_ptr<const OpenFile> file_;  // first, since it keeps the engine alive
+  std::vector<ChunkLoad> loads_;
+  Quota::Permit permit_;
+  std::vector<Buffer> buffers_;
+};
+
+}  // namespace
+
+int64_t LoadBytes(const Field& field, const ChunkLoad& load) {
+  return MemoryPool::Charge(StagingBytes(field, load.placement)) +
+         (load.destination == nullptr ? MemoryPool::Charge(load.placement.decoded_bytes) : 0);
+}
+
+void LoadChunks(const std::shared_ptr<const OpenFile>& file, std::vector<ChunkLoad> loads) {
+  std::ranges::sort(loads, {}, [](const ChunkLoad& load) { return load.placement.first.offset; });
+  // A run must fit in the memory as surely as a single load does.
+  const int64_t scale = CeilDiv(kTaskBytes, file->engine().loads.limit());
+  const auto weigh = [&](const ChunkLoad& load) {
+    return scale * std::max(LoadBytes(file->field(), load), load.placement.decoded_bytes);
+  };
+  Spread(file->engine().workers, std::move(loads), weigh, [file](std::vector<ChunkLoad> run) {
+    std::make_shared<LoadRun>(file, std::move(run))->Start();
+  });
+}
+
+void LoadIndex(const std::shared_ptr<const OpenFile>& file, int64_t number, ByteRange range) {
+  const auto publish = [file, number](const absl::StatusOr<ChunkRef>& index) {
+    file->engine().cache.Publish(file->KeyOf(number), index);
+  };
+  file->engine().memory.Take({range.bytes}, [=](absl::StatusOr<std::vector<Buffer>> buffers) {
+    if (!buffers.ok()) return publish(buffers.status());
+    ChunkRef index = std::make_shared<const Chunk>(Chunk{std::move(buffers->front())});
+    const MutableBytes bytes = index->buffer.bytes();
+    file->Read({{range.offset, bytes}}, [=, index = std::move(index)](absl::Status status) mutable {
+      if (status.ok()) status = file->field().store->CheckIndex(bytes);
+      status.ok() ? publish(index) : publish(status);
+      index.reset();
+      file->engine().memory.EvictForWaiters();
+    });
+  });
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <vector>
+
+#include "common/steps.h"
+#include "server/pipeline/visit.h"
+#include "server/sampling/sampling.h"
+
+namespace chunkfeed::server {
+
+// What one piece of a stream holds: some whole samples, or one slab of a large sample.
+struct Cut {
+  int64_t first_row = 0;
+  std::vector<int64_t> samples;
+  int64_t valid_rows = 0;  // the others are repeats
+  std::vector<Slab> slabs;
+  bool ends_rows = true;  // so "_indices" and "_valid" go with it
+
+  Order::Group group;
+  int64_t last_position = 0;
+  Moment next;  // where the stream stands once this has been sent
+
+  // Its bytes, and the records that assembling it takes.
+  int64_t cost = 0;
+};
+
+// Cuts a rank's rows into pieces, whatever the batch size. No piece spans two groups of
+// the order. Not thread-safe.
+class Cutter {
+ public:
+  // Pieces aim to cost `usual_cost`. A sample that costs more than `most_cost` is split.
+  // `sampling` and `order` must outlive it.
+  Cutter(const Sampling& sampling, Order& order, const Steps& steps, int64_t usual_cost,
+         int64_t most_cost);
+
+  // The first row that has not been cut whole.
+  int64_t row() const { return row_; }
+
+  // For row() < row_limit <= the number of rows.
+  Cut Next(int64_t row_limit);
+
+  // The whole of one sample of a field.
+  const Slab& WholeSlab(size_t field) const { return whole_[field]; }
+
+ private:
+  void TakeRows(int64_t count, Cut& cut);
+  void TakeSlab(Cut& cut);
+
+  const Sampling& sampling_;
+  Order& order_;
+  const Steps steps_;
+  std::vector<Slab> whole_;
+  int64_t row_cost_ = 0;
+  int64_t piece_rows_ = 1;
+  std::vector<Shape> tiles_;  // each field's slab shape, if samples are split
+
+  int64_t row_ = 0;
+  size_t field_ = 0;
+  int64_t tile_ = 0;
+};
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,80 @@
+#include "server/pipeline/engine.h"
+
+#include <algorithm>
+
+namespace chunkfeed::server {
+namespace {
+
+// As deep as the disk's queue, and well inside a limit of 1024 descriptors.
+constexpr int64_t kOpenFiles = 256;
+
+}  // namespace
+
+Engine::Engine(const EngineOptions& engine_options, std::unique_ptr<Reader> file_reader)
+    : options(engine_options),
+      workers("cf-worker", options.threads),
+      memory(options.memory_bytes, workers, [this] { return cache.EvictOne(); }),
+      cache(options.cache_bytes),
+      frames(options.memory_bytes / 4, workers),
+      indices(options.memory_bytes / 4, workers),
+      loads(options.memory_bytes / 4, workers),
+      files(kOpenFiles, workers),
+      reader(std::move(file_reader)) {}
+
+Engine::~Engine() {
+  {
+    MutexLock lock(mutex_);
+    while (!streams_.empty()) lock.Wait(stream_removed_);
+  }
+  workers.Finish();
+}
+
+absl::Status Engine::CheckLoad(int64_t bytes) const {
+  if (bytes <= options.memory_bytes / 2) return absl::OkStatus();
+  return TooLarge(
+      "reading and decoding it takes {}, which needs a daemon with --memory {}; this one has {}",
+      FormatSize(bytes), FormatSize(2 * std::min(bytes, kMaxBytes)),
+      FormatSize(options.memory_bytes));
+}
+
+absl::Status Engine::CheckFits(Sampling& sampling) const {
+  for (const Field& field : sampling.dataset.fields) {
+    const int64_t decoded = field.chunk_bytes();
+    int64_t bytes = field.plain() ? 0 : MemoryPool::Charge(decoded);
+    if (!field.codecs.empty() && decoded < kMaxBytes / 16) {
+      bytes += MemoryPool::Charge(field.codecs.StoredBound(decoded) +
+                                  field.codecs.ScratchBytes(decoded));
+    }
+    const std::string context = sampling.dataset.Context(field.name);
+    CF_RETURN_IF_ERROR(Within(fmt::format("{}, with chunks of {}", context, FormatSize(decoded)),
+                              CheckLoad(bytes)));
+    CF_RETURN_IF_ERROR(Within(context + ", a shard's index",
+                              CheckLoad(MemoryPool::Charge(field.shared_index_bytes))));
+  }
+  if (sampling.mixed_bytes > chunk_room()) {
+    sampling.warnings.push_back(fmt::format(
+        "{}: the shuffle mixes {} at a time, more than the daemon can keep, so chunks will be "
+        "decoded many times; give it --memory {} or lower shuffle_buffer",
+        sampling.dataset.name, FormatSize(sampling.mixed_bytes),
+        FormatSize(2 * std::min(sampling.mixed_bytes, kMaxBytes))));
+  }
+  return absl::OkStatus();
+}
+
+void Engine::AddStream(uint64_t interest) {
+  const MutexLock lock(mutex_);
+  streams_.insert(interest);
+}
+
+void Engine::RemoveStream(uint64_t interest) {
+  const MutexLock lock(mutex_);
+  streams_.erase(streams_.find(interest));
+  stream_removed_.notify_all();
+}
+
+bool Engine::IsShared(uint64_t interest) const {
+  const MutexLock lock(mutex_);
+  return streams_.count(interest) > 1;
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+#include <set>
+
+#include "server/io/reader.h"
+#include "server/pipeline/chunk_cache.h"
+#include "server/pipeline/memory_pool.h"
+#include "server/pipeline/quota.h"
+#include "server/sampling/sampling.h"
+
+namespace chunkfeed::server {
+
+struct EngineOptions {
+  int64_t memory_bytes = kGiB;
+  int64_t cache_bytes = 0;
+  size_t threads = 1;
+};
+
+// What all streams share: the reader, the workers, the memory and the cache.
+//
+// Two things hold memory for as long as a client likes: frames, and lists of indices.
+// Each has a quota of a quarter at most. All else is evictable or soon returned, so a
+// load of up to half the memory always gets its turn, and nothing deadlocks.
+//
+// Thread-safe. The destructor waits until the work of cancelled streams has drained.
+class Engine {
+ public:
+  Engine(const EngineOptions& engine_options, std::unique_ptr<Reader> file_reader);
+  ~Engine();
+
+  // Fails, naming the --memory needed, if a load of this size could never be granted.
+  absl::Status CheckLoad(int64_t bytes) const;
+
+  // The same for all of a sampling's chunks. Warns if it will be slow for want of memory.
+  absl::Status CheckFits(Sampling& sampling) const;
+
+  // What streams can count on keeping decoded, together.
+  int64_t chunk_room() const { return options.memory_bytes - frames.limit(); }
+
+  // Streams that would ask for the same chunks give the same `interest`.
+  void AddStream(uint64_t interest);
+  void RemoveStream(uint64_t interest);
+  bool IsShared(uint64_t interest) const;
+
+  const EngineOptions options;
+  ThreadPool workers;
+  MemoryPool memory;
+  ChunkCache cache;
+  Quota frames;   // bytes of pieces, from planning until sent
+  Quota indices;  // bytes
+  Quota loads;    // bytes being read or decoded, so that queued loads do not flush the cache
+  Quota files;    // open descriptors
+  const std::unique_ptr<Reader> reader;
+
+ private:
+  mutable Mutex mutex_;
+  std::condition_variable stream_removed_;
+  std::multiset<uint64_t> streams_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace chunkfeed::server

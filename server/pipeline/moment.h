@@ -1,0 +1,17 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+namespace chunkfeed::server {
+
+// A point in a stream's future. The offset orders the parts of a sample that is too
+// large to assemble at once.
+struct Moment {
+  int64_t position = 0;  // in the epoch
+  int64_t offset = 0;    // in the sample's bytes, with its fields laid end to end
+
+  auto operator<=>(const Moment&) const = default;
+};
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/pipeline/assembly.h"
+
+namespace chunkfeed::server {
+
+// A file that some of a part's visits read from. It closes when their last task ends.
+struct OpenFile {
+  std::shared_ptr<Assembly> assembly;
+  const Part& part;
+  Quota::Permit permit;
+  File file;
+
+  StreamContext& context() const { return assembly->context(); }
+  Engine& engine() const { return context().engine; }
+  const Field& field() const { return context().field(part.field); }
+
+  ChunkCache::Key KeyOf(int64_t number) const {
+    return {field().identity, file.stamp().Hash(), number};
+  }
+
+  // Reader::Read, with the stream's counters kept and `done` called on a worker.
+  // `done` must hold a reference to this.
+  void Read(std::vector<Extent> extents, Reader::Done done) const;
+};
+
+}  // namespace chunkfeed::server

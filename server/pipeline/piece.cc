@@ -1,0 +1,80 @@
+#include "server/pipeline/piece.h"
+
+#include <algorithm>
+
+#include "server/pipeline/assembly.h"
+#include "server/pipeline/nanoseconds.h"
+
+namespace chunkfeed::server {
+namespace {
+
+int64_t SlabBytes(const StreamContext& context, const Cut& cut, const Slab& slab) {
+  return std::ssize(cut.samples) * Product(slab.extent) * context.field(slab.field).type.bytes;
+}
+
+// Lays the piece out, writes the sample numbers, and plans the rest.
+std::vector<Part> Plan(const StreamContext& context, const Order& order, const Cut& cut,
+                       Piece& piece) {
+  MutableBytes rest = piece.buffer.bytes();
+  const auto add_segment = [&](size_t output, int64_t offset, size_t bytes) {
+    if (bytes > 0) piece.segments.push_back({output, cut.first_row, offset, rest.first(bytes)});
+    return std::exchange(rest, rest.subspan(bytes)).data();
+  };
+  std::vector<Part> parts;
+  for (const Slab& slab : cut.slabs) {
+    const Field& field = context.field(slab.field);
+    const Shape strides = CStrides(field.shape, field.type.bytes);
+    int64_t offset = 0;
+    for (size_t axis = 0; axis < slab.origin.size(); ++axis)
+      offset += slab.origin[axis] * strides[axis + 1];
+    const auto last_use = [&](int64_t sample_end) {
+      return field.chunk_shape[0] == 1 ? cut.last_position : order.LastUse(cut.group, sample_end);
+    };
+    std::byte* destination = add_segment(slab.field, offset, SlabBytes(context, cut, slab));
+    parts.push_back(PlanPart(field, slab, cut.samples, destination, last_use));
+  }
+  if (cut.ends_rows) {
+    const size_t fields = context.sampling.dataset.fields.size();
+    const Bytes indices = std::as_bytes(std::span(cut.samples));
+    std::ranges::copy(indices, add_segment(fields, 0, indices.size()));
+    std::byte* valid = add_segment(fields + 1, 0, cut.samples.size());
+    std::memset(valid, 0, cut.samples.size());
+    std::memset(valid, 1, cut.valid_rows);
+  }
+  return parts;
+}
+
+absl::Status ConvertTimes(const Sampling& sampling, const Piece& piece) {
+  const std::vector<Field>& fields = sampling.dataset.fields;
+  for (const Piece::Segment& segment : piece.segments) {
+    if (segment.output >= fields.size()) continue;
+    const Field& field = fields[segment.output];
+    if (field.type == sampling.outputs[segment.output].type) continue;
+    CF_RETURN_IF_ERROR(
+        Within(sampling.dataset.Context(field.name), ToNanoseconds(field.type, segment.bytes)));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order, Cut cut,
+                   absl::AnyInvocable<void(absl::StatusOr<Piece>)> done) {
+  int64_t bytes = cut.ends_rows ? std::ssize(cut.samples) * 9 : 0;
+  for (const Slab& slab : cut.slabs) bytes += SlabBytes(*context, cut, slab);
+  auto assemble = [context, &order, cut = std::move(cut),
+                   done = std::move(done)](absl::StatusOr<std::vector<Buffer>> buffers) mutable {
+    if (!buffers.ok()) return done(buffers.status());
+    Piece piece{.buffer = std::move(buffers->front())};
+    std::vector<Part> parts = Plan(*context, order, cut, piece);
+    auto assembled = [&sampling = context->sampling, piece = std::move(piece),
+                      done = std::move(done)](absl::Status status) mutable {
+      if (status.ok()) status = ConvertTimes(sampling, piece);
+      status.ok() ? done(std::move(piece)) : done(status);
+    };
+    Assembly::Start(context, std::move(parts), std::move(assembled));
+  };
+  context->engine.memory.Take({bytes}, std::move(assemble));
+}
+
+}  // namespace chunkfeed::server

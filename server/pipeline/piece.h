@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "server/pipeline/cutter.h"
+#include "server/pipeline/stream_context.h"
+
+namespace chunkfeed::server {
+
+// Finished bytes of a stream, and where in its batches they belong.
+struct Piece {
+  // The bytes begin `offset` into a row of one of Sampling::outputs, and run on from there.
+  struct Segment {
+    size_t output;
+    int64_t row;
+    int64_t offset;
+    MutableBytes bytes;
+  };
+
+  Buffer buffer;
+  std::vector<Segment> segments;  // they follow each other in the buffer, and fill it
+};
+
+// Reserves a piece's memory and fills it. `done` runs once, on any thread, and must keep
+// `order` alive.
+void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order, Cut cut,
+                   absl::AnyInvocable<void(absl::StatusOr<Piece>)> done);
+
+}  // namespace chunkfeed::server

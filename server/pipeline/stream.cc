@@ -1,0 +1,223 @@
+#include "server/pipeline/stream.h"
+
+#include <algorithm>
+
+#include "server/pipeline/spread.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// The window is how many pieces a stream has under way. A small one keeps buffers in the
+// processor's cache, and a large one keeps a disk busy. It grows while the sender has to
+// wait, and shrinks while finished pieces queue up.
+constexpr int64_t kLeastWindow = 3;
+constexpr int64_t kMostWindow = 256;
+
+int64_t MostPieceCost(const Engine& engine) {
+  return std::min(engine.frames.limit() / 8, 64 * kMiB);
+}
+
+absl::Status Check(const Sampling& sampling, const StreamOptions& options) {
+  CF_RETURN_IF_ERROR(options.batching.Validate());
+  int64_t length = sampling.rule.samples;
+  if (options.indices) {
+    for (const int64_t sample : options.indices->samples) {
+      if (sample >= 0 && sample < length) continue;
+      return BadArgument("indices holds {}, but there are {} samples", sample, length);
+    }
+    length = std::ssize(options.indices->samples);
+  }
+  if (options.position < 0 || options.position > length) {
+    return BadArgument("position must be from 0 to {}, got {}", length, options.position);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<IndexList> IndexList::Reserve(Engine& engine, int64_t count) {
+  if (count < 0) return BadArgument("the number of indices must not be negative, got {}", count);
+  // Each may also begin a block of the order.
+  const int64_t bytes = std::min(count, kMaxBytes / 64) * 16;
+  IndexList list{.permit = engine.indices.TryTake(bytes)};
+  if (list.permit == nullptr) {
+    return TooLarge(
+        "{} indices take {}; all streams' together may take a quarter of the daemon's --memory, "
+        "and {} of that is free",
+        count, FormatSize(bytes), FormatSize(engine.indices.available()));
+  }
+  list.account = engine.memory.Account(bytes);
+  list.samples.reserve(count);
+  return list;
+}
+
+absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sampling,
+                                                     StreamOptions options) {
+  CF_RETURN_IF_ERROR(Within(sampling.dataset.name, Check(sampling, options)));
+  // Tasks hold the inner pointer, so the caller's can end before them.
+  const std::shared_ptr<Stream> stream(new Stream(engine, std::move(sampling), std::move(options)));
+  return std::shared_ptr<Stream>(stream.get(), [stream](Stream*) { stream->Cancel(); });
+}
+
+Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
+    : context_(std::make_shared<StreamContext>(engine, std::move(sampling), options.batching.rank,
+                                               options.indices.has_value())),
+      indices_(std::move(options.indices)),
+      order_(context_->sampling.rule, options.epoch,
+             indices_ ? std::optional(std::move(indices_->samples)) : std::nullopt),
+      steps_(options.batching, order_.length(), options.position),
+      cutter_(context_->sampling, order_, steps_, std::min(kTaskBytes, MostPieceCost(engine)),
+              MostPieceCost(engine)),
+      lookahead_(context_, order_, cutter_),
+      window_pieces_(kLeastWindow + static_cast<int64_t>(engine.options.threads)) {}
+
+void Stream::Credit(int64_t batches) {
+  const MutexLock lock(mutex_);
+  credited_rows_ = std::max(credited_rows_, steps_.RowsBefore(std::max<int64_t>(batches, 0)));
+  Wake();
+}
+
+// A stream holds at most a quarter of what the others leave, so that clients that have
+// stopped reading cannot take it all between them.
+bool Stream::CanCut() const {
+  if (failed_ || cut_rows_ >= credited_rows_) return false;
+  return held_pieces_ == 0 ||
+         (held_pieces_ < window_pieces_ && 3 * held_cost_ < context_->engine.frames.available());
+}
+
+void Stream::Wake() {
+  if (cutting_ || !CanCut()) return;
+  cutting_ = true;
+  context_->engine.workers.Post([self = shared_from_this()] { self->CutPieces(); });
+}
+
+void Stream::CutPieces() {
+  Engine& engine = context_->engine;
+  for (bool more = true; more;) {
+    int64_t row_limit = 0;
+    {
+      const MutexLock lock(mutex_);
+      row_limit = credited_rows_;
+    }
+    Cut cut = cutter_.Next(row_limit);
+    lookahead_.After(cut);
+    const int64_t cost = cut.cost = MemoryPool::Charge(cut.cost);
+    int64_t number = 0;
+    {
+      const MutexLock lock(mutex_);
+      number = first_slot_ + std::ssize(slots_);
+      slots_.push_back({cut.next});
+      if (slots_.size() == 1) changed_.notify_all();
+      cut_rows_ = cutter_.row();
+      held_cost_ += cost;
+      ++held_pieces_;
+    }
+    // In order, or later pieces could take the room that the next to be sent waits for.
+    engine.frames.Take(cost, [self = shared_from_this(), number,
+                              cut = std::move(cut)](Quota::Permit permit) mutable {
+      self->context_->engine.workers.Post(
+          [self, number, cut = std::move(cut), permit = std::move(permit)]() mutable {
+            self->Assemble(number, std::move(cut), std::move(permit));
+          });
+    });
+    const MutexLock lock(mutex_);
+    more = cutting_ = CanCut();
+  }
+}
+
+void Stream::Assemble(int64_t number, Cut cut, Quota::Permit permit) {
+  if (context_->cancelled()) return;
+  const int64_t cost = cut.cost;
+  auto done = [self = shared_from_this(), number, cost,
+               permit = std::move(permit)](absl::StatusOr<Piece> piece) mutable {
+    absl::StatusOr<std::shared_ptr<const Piece>> result = absl::UnknownError("");
+    if (piece.ok()) {
+      auto release = [self, cost, permit = std::move(permit)](const Piece* sent) mutable {
+        delete sent;
+        permit.reset();
+        self->Release(cost);
+      };
+      result = std::shared_ptr<const Piece>(new Piece(*std::move(piece)), std::move(release));
+    } else {
+      permit.reset();
+      result = piece.status();
+    }
+    const MutexLock lock(self->mutex_);
+    if (self->context_->cancelled()) return;
+    self->failed_ = self->failed_ || !result.ok();
+    self->slots_[number - self->first_slot_].result = std::move(result);
+    if (number == self->first_slot_) self->changed_.notify_all();
+  };
+  AssemblePiece(context_, order_, std::move(cut), std::move(done));
+}
+
+void Stream::Release(int64_t cost) {
+  const MutexLock lock(mutex_);
+  held_cost_ -= cost;
+  --held_pieces_;
+  Wake();
+}
+
+absl::StatusOr<std::shared_ptr<const Piece>> Stream::Next(Clock::time_point deadline) {
+  MutexLock lock(mutex_);
+  bool waited = false;
+  while (slots_.empty() || !slots_.front().result.has_value()) {
+    if (context_->cancelled()) return absl::CancelledError("the stream was cancelled");
+    const bool assembling = !slots_.empty();
+    if (assembling && !waited && held_pieces_ >= window_pieces_) {
+      window_pieces_ = std::min(window_pieces_ + window_pieces_ / 2, kMostWindow);
+      Wake();
+    }
+    waited = true;
+    // In short steps, each a sample of what the workers are doing.
+    const Clock::time_point start = Clock::now();
+    if (start >= deadline) return nullptr;
+    lock.WaitUntil(
+        changed_, assembling ? std::min(deadline, start + std::chrono::milliseconds(2)) : deadline);
+    if (assembling) {
+      (context_->engine.workers.busy() ? worker_wait_seconds_ : disk_wait_seconds_) +=
+          SecondsSince(start);
+    }
+  }
+  if (!slots_.front().result->ok()) return slots_.front().result->status();
+  if (!waited && slots_.size() > 1 && slots_[1].result) {
+    window_pieces_ = std::max(window_pieces_ - 1, kLeastWindow);
+  }
+  Slot slot = std::move(slots_.front());
+  slots_.pop_front();
+  ++first_slot_;
+  context_->engine.cache.Advance(context_->claimant, slot.next);
+  return *std::move(slot.result);
+}
+
+bool Stream::finished() const {
+  const MutexLock lock(mutex_);
+  return !failed_ && slots_.empty() && cut_rows_ == steps_.rows();
+}
+
+bool Stream::out_of_credit() const {
+  const MutexLock lock(mutex_);
+  return !failed_ && slots_.empty() && cut_rows_ == credited_rows_;
+}
+
+void Stream::Cancel() {
+  std::deque<Slot> dropped;  // after the lock, which releasing a piece takes
+  const MutexLock lock(mutex_);
+  context_->Cancel();
+  failed_ = true;
+  dropped.swap(slots_);
+  changed_.notify_all();
+}
+
+StreamCounters Stream::counters() const {
+  const double reading = context_->read_seconds;
+  const double share_reading = reading / std::max(reading + context_->decode_seconds, 1e-9);
+  const MutexLock lock(mutex_);
+  return {.bytes_read = context_->bytes_read,
+          .chunks_decoded = context_->chunks_decoded,
+          .chunks_needed = context_->chunks_needed,
+          .disk_seconds = disk_wait_seconds_ + worker_wait_seconds_ * share_reading,
+          .decode_seconds = worker_wait_seconds_ * (1 - share_reading)};
+}
+
+}  // namespace chunkfeed::server

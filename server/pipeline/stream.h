@@ -1,0 +1,107 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "server/pipeline/lookahead.h"
+#include "server/pipeline/piece.h"
+
+namespace chunkfeed::server {
+
+// A client's sample numbers, and their share of the daemon's memory.
+struct IndexList {
+  // Fails if there is no room for so many.
+  static absl::StatusOr<IndexList> Reserve(Engine& engine, int64_t count);
+
+  Quota::Permit permit;
+  Buffer account;
+  std::vector<int64_t> samples;
+};
+
+struct StreamOptions {
+  Batching batching;
+  uint64_t epoch = 0;
+  int64_t position = 0;
+  std::optional<IndexList> indices;
+};
+
+struct StreamCounters {
+  int64_t bytes_read = 0;
+  int64_t chunks_decoded = 0;
+  int64_t chunks_needed = 0;
+  // Time for which Next has waited, by what held it up.
+  double disk_seconds = 0;
+  double decode_seconds = 0;
+};
+
+// One rank's share of one epoch. It assembles pieces in parallel, as far as the client's
+// credit and its share of the memory go, and hands them out in order.
+//
+// Thread-safe.
+class Stream : public std::enable_shared_from_this<Stream> {
+ public:
+  // `sampling` has passed Engine::CheckFits. Dropping the result cancels the stream.
+  static absl::StatusOr<std::shared_ptr<Stream>> Open(Engine& engine, Sampling sampling,
+                                                      StreamOptions options);
+
+  const Sampling& sampling() const { return context_->sampling; }
+  const Steps& steps() const { return steps_; }
+
+  // Allows the batches numbered below `batches`.
+  void Credit(int64_t batches);
+
+  // The next piece, or null if the deadline comes first. After an error there is no more.
+  // A piece holds up later ones for as long as it is kept.
+  absl::StatusOr<std::shared_ptr<const Piece>> Next(Clock::time_point deadline);
+
+  // Whether Next has given the last piece.
+  bool finished() const;
+
+  // Whether Next has given all that the credit allows.
+  bool out_of_credit() const;
+
+  // Frees all that the stream holds, once the reads under way have ended.
+  void Cancel();
+
+  StreamCounters counters() const;
+
+ private:
+  struct Slot {
+    Moment next;
+    std::optional<absl::StatusOr<std::shared_ptr<const Piece>>> result;
+  };
+
+  Stream(Engine& engine, Sampling sampling, StreamOptions options);
+
+  bool CanCut() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void CutPieces();
+  void Assemble(int64_t number, Cut cut, Quota::Permit permit);
+  void Release(int64_t cost);
+
+  const std::shared_ptr<StreamContext> context_;  // first, since it keeps the engine alive
+  std::optional<IndexList> indices_;
+  Order order_;
+  const Steps steps_;
+  // These belong to the one task that is cutting.
+  Cutter cutter_;
+  Lookahead lookahead_;
+
+  mutable Mutex mutex_;
+  std::condition_variable changed_;
+  bool cutting_ ABSL_GUARDED_BY(mutex_) = false;
+  bool failed_ ABSL_GUARDED_BY(mutex_) = false;
+  int64_t credited_rows_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t cut_rows_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t held_cost_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t held_pieces_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t window_pieces_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Slot> slots_ ABSL_GUARDED_BY(mutex_);
+  int64_t first_slot_ ABSL_GUARDED_BY(mutex_) = 0;
+  double disk_wait_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
+  double worker_wait_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
+};
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,125 @@
+#include "server/sampling/order.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "common/hash.h"
+#include "common/shape.h"
+
+namespace chunkfeed::server {
+namespace {
+
+constexpr int64_t kMinGroupBlocks = 8;
+constexpr int64_t kMaxGroupBlocks = 65'536;  // bounds a group's table
+
+// What a key is for.
+enum Purpose : uint8_t { kUniform = 0, kBlockOrder = 1, kWithinGroup = 2 };
+
+}  // namespace
+
+int64_t CountGroups(const OrderRule& rule, int64_t blocks) {
+  const int64_t to_fit = CeilDiv(blocks, std::min(rule.buffer_blocks, kMaxGroupBlocks));
+  return std::max<int64_t>(1, std::min(to_fit, blocks / kMinGroupBlocks));
+}
+
+Order::Order(const OrderRule& rule, uint64_t epoch, std::optional<std::vector<int64_t>> indices)
+    : rule_(rule), key_(Extend(Extend(0, rule.seed), epoch)), indices_(std::move(indices)) {
+  if (!rule.shuffle || rule.block_samples == 0) {
+    rising_ = !rule.shuffle && indices_ && std::ranges::is_sorted(*indices_);
+    group_ = {.number = 0, .begin = 0, .end = length()};
+    return;
+  }
+  if (indices_) std::ranges::sort(*indices_);
+  blocks_ = indices_ ? ListedBlocks(*indices_, rule.block_samples)
+                     : RunBlocks(rule.samples, rule.block_samples);
+  const int64_t count = blocks_->count();
+  block_order_ = Permutation(count, Extend(key_, kBlockOrder));
+  groups_ = CountGroups(rule, count);
+}
+
+int64_t Order::FirstRank(int64_t group) const {
+  return static_cast<int64_t>(static_cast<__int128_t>(group) * blocks_->count() / groups_);
+}
+
+// Sets all but the group's place in the epoch.
+void Order::LoadGroup(int64_t number) {
+  group_.number = number;
+  group_blocks_.resize(FirstRank(number + 1) - FirstRank(number));
+  block_order_.Fill(FirstRank(number), group_blocks_);
+  block_starts_.assign(1, 0);
+  for (const int64_t block : group_blocks_) {
+    block_starts_.push_back(block_starts_.back() + blocks_->SizeOf(block));
+  }
+}
+
+Order::Group Order::GroupAt(int64_t position) {
+  if (blocks_ == nullptr) return group_;
+  // No group before this one can reach the position.
+  const auto earliest = static_cast<int64_t>(
+      static_cast<__int128_t>(position / blocks_->largest_size()) * groups_ / blocks_->count());
+  if (earliest > group_.number + 1) {
+    group_ = {.number = earliest - 1,
+              .end = blocks_->SizeOfFirst(block_order_, FirstRank(earliest))};
+  }
+  while (position >= group_.end) {
+    LoadGroup(group_.number + 1);
+    group_.begin = group_.end;
+    group_.end += block_starts_.back();
+  }
+  while (position < group_.begin) {
+    LoadGroup(group_.number - 1);
+    group_.end = group_.begin;
+    group_.begin -= block_starts_.back();
+  }
+  return group_;
+}
+
+void Order::FillFromGroup(int64_t position, std::span<int64_t> samples) const {
+  const Permutation order(group_.end - group_.begin,
+                          Extend(Extend(key_, kWithinGroup), group_.number));
+  order.Fill(position - group_.begin, samples);
+  const int64_t largest = blocks_->largest_size();
+  for (int64_t& sample : samples) {
+    // Where blocks are full, which is nearly always, it is this one or the next.
+    auto next = block_starts_.begin() + sample / largest + 1;
+    next += *next <= sample ? 1 : 0;
+    if (*next <= sample) next = std::upper_bound(next, block_starts_.end(), sample);
+    sample = blocks_->SampleAt(group_blocks_[next - block_starts_.begin() - 1], sample - next[-1]);
+  }
+}
+
+void Order::Fill(int64_t position, std::span<int64_t> samples) {
+  if (blocks_ != nullptr) {
+    while (!samples.empty()) {
+      const int64_t count = std::min(GroupAt(position).end - position, std::ssize(samples));
+      FillFromGroup(position, samples.first(count));
+      position += count;
+      samples = samples.subspan(count);
+    }
+    return;
+  }
+  if (rule_.shuffle) {
+    Permutation(length(), Extend(key_, kUniform)).Fill(position, samples);
+  } else {
+    std::iota(samples.begin(), samples.end(), position);
+  }
+  if (!indices_) return;
+  for (int64_t& sample : samples) sample = (*indices_)[sample];
+}
+
+std::vector<int64_t> Order::BlockSamples(int64_t group) const {
+  if (blocks_ == nullptr || group >= groups_) return {};
+  std::vector<int64_t> samples(FirstRank(group + 1) - FirstRank(group));
+  block_order_.Fill(FirstRank(group), samples);
+  for (int64_t& sample : samples) sample = blocks_->SampleAt(sample, 0);
+  return samples;
+}
+
+int64_t Order::LastUse(const Group& group, int64_t sample_end) const {
+  if (rising_ && indices_) {
+    return std::ranges::lower_bound(*indices_, sample_end) - indices_->begin() - 1;
+  }
+  return (sequential() ? std::min(sample_end, group.end) : group.end) - 1;
+}
+
+}  // namespace chunkfeed::server

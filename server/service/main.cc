@@ -1,0 +1,111 @@
+// chunkfeedd
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "common/text.h"
+#include "server/service/address.h"
+#include "server/service/daemon.h"
+#include "server/service/flags.h"
+#include "server/service/private_clients.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// A read on a dead mount never ends, and must not keep the daemon alive.
+constexpr unsigned kShutdownSeconds = 10;
+
+void PrepareProcess() {
+  rlimit files = {};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  // Blosc allocates its blocks on every call, which must not mean fresh pages every time.
+  mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
+  std::signal(SIGPIPE, SIG_IGN);
+}
+
+// A private daemon is nobody's child, and outlasts the signals that ask a job to save
+// its state and stop. It ends with its clients.
+absl::Status Detach(int keep_fd) {
+  const pid_t child = fork();
+  if (child < 0) return Within("cannot fork", SystemError(errno));
+  if (child > 0) _exit(0);
+  close_range(keep_fd + 1, ~0U, 0);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGUSR2}) std::signal(signal, SIG_IGN);
+  return chdir("/") == 0 ? absl::OkStatus() : SystemError(errno);
+}
+
+// Whoever reads the first client's output must see it end when that client does.
+void LetGoOfOutput() {
+  const Descriptor null(open("/dev/null", O_RDWR));
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) dup2(null.get(), fd);
+}
+
+absl::StatusOr<std::unique_ptr<Disk>> ChooseDisk(const std::string& io) {
+  if (io == "pread") return NewPreadDisk();
+  absl::StatusOr<std::unique_ptr<Disk>> uring = NewUringDisk();
+  if (uring.ok() || io == "uring") return uring;
+  spdlog::warn("reading with a pread pool, since {}", MessageOf(uring.status()));
+  return NewPreadDisk();
+}
+
+absl::Status Run(const Flags& flags) {
+  const bool is_private = flags.private_socket >= 0;
+  sigset_t stop;
+  sigemptyset(&stop);
+  sigaddset(&stop, SIGINT);
+  sigaddset(&stop, SIGTERM);
+  // Before any thread starts.
+  if (is_private) {
+    CF_RETURN_IF_ERROR(Detach(flags.private_socket));
+  } else {
+    pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  }
+
+  for (const std::string& address : flags.listen) {
+    if (IsLiveSocket(address)) return Unavailable("another program is listening on {}", address);
+  }
+  CF_ASSIGN_OR_RETURN(const Folder root,
+                      Within("--root " + flags.root, Folder::OpenRoot(flags.root)));
+  CF_ASSIGN_OR_RETURN(std::unique_ptr<Disk> disk, ChooseDisk(flags.io));
+  Engine engine(flags.engine, std::make_unique<Reader>(std::move(disk)));
+  CF_ASSIGN_OR_RETURN(const std::unique_ptr<Daemon> daemon,
+                      Daemon::Start(root, engine, flags.listen));
+
+  if (is_private) {
+    LetGoOfOutput();
+    ServePrivateClients(Descriptor(flags.private_socket), *daemon);
+  } else {
+    spdlog::info("serving {} with {}, {} threads and {} of memory ({} for the cache)", flags.root,
+                 engine.reader->name(), flags.engine.threads, FormatSize(flags.engine.memory_bytes),
+                 FormatSize(flags.engine.cache_bytes));
+    for (const std::string& address : daemon->addresses()) spdlog::info("listening on {}", address);
+    int signal = 0;
+    sigwait(&stop, &signal);
+    spdlog::info("stopping");
+  }
+  alarm(kShutdownSeconds);
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace chunkfeed::server
+
+int main(int argc, char** argv) {
+  namespace server = chunkfeed::server;
+  const std::variant<server::Flags, int> parsed = server::ParseFlags(argc, argv);
+  const auto* flags = std::get_if<server::Flags>(&parsed);
+  if (flags == nullptr) return *std::get_if<int>(&parsed);
+  spdlog::set_default_logger(spdlog::stderr_color_mt("chunkfeedd"));
+  server::PrepareProcess();
+  const absl::Status status = server::Run(*flags);
+  if (!status.ok()) spdlog::error("{}", chunkfeed::MessageOf(status));
+  return status.ok() ? 0 : 1;
+}

@@ -1,0 +1,105 @@
+#include "server/service/messages.h"
+
+#include "common/text.h"
+#include "server/format/catalog.h"
+
+namespace chunkfeed::server {
+
+absl::Status RefuseUnknownFields(const google::protobuf::Message& request) {
+  const std::unique_ptr<google::protobuf::Message> known(request.New());
+  known->CopyFrom(request);
+  known->DiscardUnknownFields();
+  if (known->ByteSizeLong() == request.ByteSizeLong()) return absl::OkStatus();
+  return Unsupported("the request has an option that this daemon (version {}) does not know",
+                     CHUNKFEED_VERSION);
+}
+
+absl::StatusOr<v1::ListResponse> List(const Folder& root, const v1::ListRequest& request) {
+  CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
+  CF_ASSIGN_OR_RETURN(const Catalog catalog, ListDatasets(root, request.folder()));
+  v1::ListResponse response;
+  response.set_truncated(catalog.truncated);
+  for (const Catalog::Entry& entry : catalog.entries) {
+    v1::ListResponse::Entry& listed = *response.add_datasets();
+    listed.set_path(Printable(entry.path));
+    listed.set_format(entry.format);
+  }
+  return response;
+}
+
+absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
+                                              const v1::DescribeRequest& request) {
+  CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
+  const std::vector<std::string> wanted(request.fields().begin(), request.fields().end());
+  CF_ASSIGN_OR_RETURN(const Dataset dataset, OpenDataset(root, request.dataset().path(), wanted));
+  v1::DescribeResponse response;
+  response.set_format(dataset.format);
+  const auto add = [&](const Field& field) {
+    v1::DescribeResponse::Field& described = *response.add_fields();
+    described.set_name(Printable(field.name));
+    described.set_dtype(field.type.Name());
+    described.mutable_shape()->Add(field.shape.begin(), field.shape.end());
+    described.mutable_chunk_shape()->Add(field.chunk_shape.begin(), field.chunk_shape.end());
+    for (const std::string& name : field.dimensions) described.add_dimensions(Printable(name));
+    for (const std::string& name : field.codec_names) described.add_codecs(name);
+    described.set_coordinate(field.coordinate);
+  };
+  for (const std::string& name : wanted) {
+    CF_ASSIGN_OR_RETURN(const Field* field, dataset.Find(name));
+    add(*field);
+  }
+  if (!wanted.empty()) return response;
+  for (const Field& field : dataset.fields) add(field);
+  for (const Dataset::Refusal& refusal : dataset.refusals) {
+    v1::DescribeResponse::Field& described = *response.add_fields();
+    described.set_name(Printable(refusal.name));
+    described.set_problem(MessageOf(refusal.reason));
+  }
+  return response;
+}
+
+absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
+                                 const v1::Sampling& request) {
+  CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
+  SamplingOptions options{.fields = {request.fields().begin(), request.fields().end()},
+                          .shuffle = request.shuffle(),
+                          .seed = request.seed(),
+                          .as_stored = request.as_stored()};
+  if (request.has_shuffle_buffer_bytes())
+    options.shuffle_buffer_bytes = request.shuffle_buffer_bytes();
+  CF_ASSIGN_OR_RETURN(const Dataset dataset,
+                      OpenDataset(root, request.dataset().path(), options.fields));
+  CF_ASSIGN_OR_RETURN(Sampling sampling, MakeSampling(dataset, options));
+  CF_RETURN_IF_ERROR(engine.CheckFits(sampling));
+  return sampling;
+}
+
+v1::Schema SchemaOf(const Sampling& sampling) {
+  v1::Schema schema;
+  for (const Sampling::Output& output : sampling.outputs) {
+    v1::Schema::Array& array = *schema.add_arrays();
+    array.set_name(Printable(output.name));
+    array.set_dtype(output.type.Name());
+    array.mutable_sample_shape()->Add(output.sample_shape.begin(), output.sample_shape.end());
+  }
+  schema.set_samples(sampling.rule.samples);
+  for (const auto& [name, value] : sampling.fingerprint) (*schema.mutable_order())[name] = value;
+  for (const std::string& warning : sampling.warnings) schema.add_warnings(warning);
+  return schema;
+}
+
+absl::StatusOr<StreamOptions> StreamOptionsOf(const v1::StreamRequest::Start& start) {
+  CF_RETURN_IF_ERROR(RefuseUnknownFields(start));
+  static_assert(static_cast<int>(LastStep::kPad) == v1::LAST_BATCH_PAD &&
+                static_cast<int>(LastStep::kDrop) == v1::LAST_BATCH_DROP);
+  if (!v1::LastBatch_IsValid(start.last_batch()))
+    return BadArgument("last_batch has no known value");
+  return StreamOptions{.batching = {.batch_size = start.batch_size(),
+                                    .rank = start.rank(),
+                                    .world_size = start.has_world_size() ? start.world_size() : 1,
+                                    .last_step = static_cast<LastStep>(start.last_batch())},
+                       .epoch = start.epoch(),
+                       .position = start.position()};
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,25 @@
+// Between the protocol's messages and the daemon's types. Those given a root read
+// metadata, and so block.
+
+#pragma once
+
+#include "chunkfeed/v1/feed.pb.h"
+#include "server/pipeline/stream.h"
+
+namespace chunkfeed::server {
+
+// A newer client's option must not be ignored: the bytes would be silently wrong.
+absl::Status RefuseUnknownFields(const google::protobuf::Message& request);
+
+absl::StatusOr<v1::ListResponse> List(const Folder& root, const v1::ListRequest& request);
+absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
+                                              const v1::DescribeRequest& request);
+absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
+                                 const v1::Sampling& request);
+
+v1::Schema SchemaOf(const Sampling& sampling);
+
+// All but the indices.
+absl::StatusOr<StreamOptions> StreamOptionsOf(const v1::StreamRequest::Start& start);
+
+}  // namespace chunkfeed::server

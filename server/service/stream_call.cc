@@ -1,0 +1,217 @@
+#include "server/service/stream_call.h"
+
+#include <grpcpp/impl/codegen/proto_utils.h>
+#include <spdlog/spdlog.h>
+
+#include <array>
+
+#include "common/frame.h"
+#include "common/text.h"
+
+namespace chunkfeed::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int64_t kFrameBytes = kMiB;
+
+// While a piece is slow in coming: how soon credit and cancellation are noticed, and how
+// often the client is shown that work goes on.
+constexpr auto kPollEvery = 4ms;
+constexpr auto kReportEvery = 200ms;
+
+absl::Status Gone() { return absl::CancelledError("the client has gone"); }
+
+// The piece stays in memory until gRPC has let go of the slice.
+grpc::Slice Borrow(const std::shared_ptr<const Piece>& piece, MutableBytes bytes) {
+  using Holder = std::shared_ptr<const Piece>;
+  return {bytes.data(), bytes.size(), [](void* holder) { delete static_cast<Holder*>(holder); },
+          new Holder(piece)};
+}
+
+}  // namespace
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  // A long message would overflow the trailers, and the client would get none of it.
+  return {static_cast<grpc::StatusCode>(status.code()),
+          Printable(MessageOf(status).substr(0, 2400))};
+}
+
+StreamCall::StreamCall(const Folder& root, Engine& engine) : root_(root), engine_(engine) {
+  context.AsyncNotifyWhenDone(&call_);
+}
+
+StreamCall::~StreamCall() {
+  queue.Shutdown();
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue.Next(&tag, &ok)) {
+  }
+}
+
+void StreamCall::Serve() {
+  absl::Status status = Open();
+  if (status.ok()) status = SendAll();
+  if (!status.ok() && !absl::IsCancelled(status)) spdlog::warn("{}", MessageOf(status));
+  stream_.reset();
+  Finish(status);
+}
+
+void StreamCall::Finish(const absl::Status& status) {
+  write_ = Operation::kPending;
+  wire.Finish(ToGrpc(status), &write_);
+  for (const Operation* operation : {&write_, &read_, &call_}) {
+    while (*operation == Operation::kPending) Poll();
+  }
+}
+
+absl::Status StreamCall::Open() {
+  StartRead();
+  CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, TakeRequest());
+  if (!request.has_start()) return BadArgument("a stream's first message must be `start`");
+  const v1::StreamRequest::Start& start = request.start();
+  CF_ASSIGN_OR_RETURN(StreamOptions options, StreamOptionsOf(start));
+  CF_ASSIGN_OR_RETURN(Sampling sampling, Prepare(root_, engine_, start.sampling()));
+  if (start.has_index_count()) {
+    CF_ASSIGN_OR_RETURN(options.indices,
+                        Within(sampling.dataset.name, ReceiveIndices(start.index_count())));
+  }
+  CF_ASSIGN_OR_RETURN(stream_, Stream::Open(engine_, std::move(sampling), std::move(options)));
+
+  v1::StreamResponse head;
+  v1::StreamResponse::Header& header = *head.mutable_header();
+  *header.mutable_schema() = SchemaOf(stream_->sampling());
+  header.set_batches(stream_->steps().count());
+  header.set_rows(stream_->steps().rows());
+  header.set_reader(engine_.reader->name());
+  return Send(head, std::nullopt);
+}
+
+absl::StatusOr<IndexList> StreamCall::ReceiveIndices(int64_t count) {
+  CF_ASSIGN_OR_RETURN(IndexList list, IndexList::Reserve(engine_, count));
+  while (std::ssize(list.samples) < count) {
+    CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, TakeRequest());
+    const auto& samples = request.indices().samples();
+    if (!request.has_indices() || std::ssize(list.samples) + samples.size() > count) {
+      return BadArgument("exactly index_count ({}) indices must follow `start`", count);
+    }
+    list.samples.insert(list.samples.end(), samples.begin(), samples.end());
+  }
+  return list;
+}
+
+absl::Status StreamCall::SendAll() {
+  Clock::time_point reported_at = Clock::now();
+  int64_t reported_work = 0;
+  while (!stream_->finished()) {
+    CF_RETURN_IF_ERROR(TakeCredit());
+    if (stream_->out_of_credit()) {
+      if (read_ == Operation::kFailed) return absl::CancelledError("no more credit can come");
+      Poll();
+      continue;
+    }
+    CF_ASSIGN_OR_RETURN(const auto piece, stream_->Next(Clock::now() + kPollEvery));
+    if (piece != nullptr) {
+      CF_RETURN_IF_ERROR(SendPiece(piece));
+      continue;
+    }
+    Poll(/*wait=*/false);
+    const StreamCounters counters = stream_->counters();
+    const int64_t work = counters.bytes_read + counters.chunks_decoded;
+    if (work != reported_work && Clock::now() - reported_at > kReportEvery) {
+      reported_work = work;
+      reported_at = Clock::now();
+      v1::StreamResponse head;
+      CF_RETURN_IF_ERROR(Send(head, std::nullopt));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StreamCall::SendPiece(const std::shared_ptr<const Piece>& piece) {
+  MutableBytes rest = piece->buffer.bytes();
+  // Frames of equal size, so that no sliver is left over.
+  for (int64_t frames = std::max<int64_t>(1, (std::ssize(rest) + kFrameBytes / 2) / kFrameBytes);
+       frames > 0; --frames) {
+    const MutableBytes payload = rest.first(rest.size() / frames);
+    rest = rest.subspan(payload.size());
+    v1::StreamResponse head;
+    for (const Piece::Segment& segment : piece->segments) {
+      const std::byte* begin = std::max(segment.bytes.data(), payload.data());
+      const std::byte* end = std::min(std::to_address(segment.bytes.end()), rest.data());
+      if (begin >= end) continue;
+      const int64_t offset = segment.offset + (begin - segment.bytes.data());
+      const int64_t row_bytes = stream_->sampling().outputs[segment.output].sample_bytes();
+      v1::StreamResponse::Segment& sent = *head.add_segments();
+      sent.set_array(static_cast<int32_t>(segment.output));
+      sent.set_row(segment.row + offset / row_bytes);
+      sent.set_offset(offset % row_bytes);
+      sent.set_length(end - begin);
+    }
+    CF_RETURN_IF_ERROR(Send(head, Borrow(piece, payload)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StreamCall::Send(v1::StreamResponse& head, std::optional<grpc::Slice> payload) {
+  const StreamCounters counters = stream_->counters();
+  v1::StreamResponse::Counters& sent = *head.mutable_counters();
+  sent.set_bytes_read(counters.bytes_read);
+  sent.set_chunks_decoded(counters.chunks_decoded);
+  sent.set_chunks_needed(counters.chunks_needed);
+  sent.set_disk_seconds(counters.disk_seconds);
+  sent.set_decode_seconds(counters.decode_seconds);
+  sent.set_network_seconds(network_seconds_);
+
+  static_assert(v1::StreamResponse::kPayloadFieldNumber == kPayloadFieldNumber);
+  std::string front = head.SerializeAsString();
+  if (payload) AppendPayloadPrefix(payload->size(), front);
+  const std::array slices = {grpc::Slice(front), std::move(payload).value_or(grpc::Slice())};
+  const Clock::time_point start = Clock::now();
+  write_ = Operation::kPending;
+  wire.Write(grpc::ByteBuffer(slices.data(), slices[1].size() > 0 ? 2 : 1), &write_);
+  absl::Status status;
+  while (write_ == Operation::kPending) {
+    Poll();
+    status.Update(TakeCredit());
+  }
+  network_seconds_ += SecondsSince(start);
+  return write_ == Operation::kDone ? status : Gone();
+}
+
+void StreamCall::StartRead() {
+  read_ = Operation::kPending;
+  wire.Read(&incoming_, &read_);
+}
+
+// Waits for the read under way, and starts the next.
+absl::StatusOr<v1::StreamRequest> StreamCall::TakeRequest() {
+  while (read_ == Operation::kPending) Poll();
+  if (read_ == Operation::kFailed) return Gone();
+  v1::StreamRequest request;
+  const bool parsed =
+      grpc::SerializationTraits<v1::StreamRequest>::Deserialize(&incoming_, &request).ok();
+  StartRead();
+  if (!parsed) return BadArgument("a message is not a StreamRequest");
+  return request;
+}
+
+absl::Status StreamCall::TakeCredit() {
+  if (call_ != Operation::kPending) return Gone();
+  if (read_ != Operation::kDone) return absl::OkStatus();
+  CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, TakeRequest());
+  if (!request.has_credit()) return BadArgument("only `credit` may follow `start` and its indices");
+  stream_->Credit(request.credit());
+  return absl::OkStatus();
+}
+
+// Takes one event.
+void StreamCall::Poll(bool wait) {
+  void* tag = nullptr;
+  bool ok = false;
+  const gpr_timespec deadline = (wait ? gpr_inf_future : gpr_time_0)(GPR_CLOCK_MONOTONIC);
+  if (queue.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
+  *static_cast<Operation*>(tag) = ok ? Operation::kDone : Operation::kFailed;
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include "server/service/messages.h"
+
+namespace chunkfeed::server {
+
+grpc::Status ToGrpc(const absl::Status& status);
+
+// One Stream RPC. It has a completion queue of its own and is driven by one thread, so
+// that a slow mount or a slow client holds up no other call, and sending uses many cores.
+class StreamCall {
+ public:
+  StreamCall(const Folder& root, Engine& engine);
+  ~StreamCall();
+
+  // Call one of these once gRPC has matched the call. They return when it is over.
+  void Serve();
+  void Finish(const absl::Status& status);
+
+  // For gRPC to match a call with.
+  grpc::CompletionQueue queue;
+  grpc::ServerContext context;
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> wire{&context};
+
+ private:
+  absl::Status Open();
+  absl::StatusOr<IndexList> ReceiveIndices(int64_t count);
+  absl::Status SendAll();
+  absl::Status SendPiece(const std::shared_ptr<const Piece>& piece);
+  absl::Status Send(v1::StreamResponse& head, std::optional<grpc::Slice> payload);
+
+  void StartRead();
+  absl::StatusOr<v1::StreamRequest> TakeRequest();
+  absl::Status TakeCredit();
+  void Poll(bool wait = true);
+
+  const Folder& root_;
+  Engine& engine_;
+  std::shared_ptr<Stream> stream_;
+  grpc::ByteBuffer incoming_;
+  double network_seconds_ = 0;
+
+  // Each is the tag of an operation, and says how that stands.
+  enum class Operation : uint8_t { kPending, kDone, kFailed };
+  Operation read_ = Operation::kFailed;
+  Operation write_ = Operation::kDone;
+  Operation call_ = Operation::kPending;
+};
+
+}  // namespace chunkfeed::server
