@@ -1,5 +1,5 @@
 add_library(chunkfeed_common STATIC
-  element_type.cc frame.cc pages.cc shape.cc size.cc status.cc steps.cc text.cc thread_pool.cc)
+  copy.cc element_type.cc frame.cc pages.cc shape.cc size.cc status.cc steps.cc text.cc thread_pool.cc)
 target_include_directories(chunkfeed_common PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(chunkfeed_common PUBLIC CHUNKFEED_VERSION="${PROJECT_VERSION}")
 target_link_libraries(chunkfeed_common PUBLIC

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "common/copy.h"
+
 namespace chunkfeed {
 namespace {
 
@@ -80,6 +82,15 @@ void ScatteredBytes::CopyTo(MutableBytes destination) {
     std::memcpy(destination.data(), taken.data(), taken.size());
     destination = destination.subspan(taken.size());
   }
+}
+
+void ScatteredBytes::CopyToCold(MutableBytes destination) {
+  while (!destination.empty()) {
+    const Bytes taken = TakeContiguous(destination.size());
+    CopyCold(destination.data(), taken);
+    destination = destination.subspan(taken.size());
+  }
+  FinishColdCopies();
 }
 
 ScatteredBytes ScatteredBytes::Take(size_t bytes) {

@@ -27,6 +27,7 @@ class ScatteredBytes {
 
   // These consume from the front, and at most size() bytes.
   void CopyTo(MutableBytes destination);
+  void CopyToCold(MutableBytes destination);  // with CopyCold
   ScatteredBytes Take(size_t bytes);
 
  private:

@@ -1,5 +1,6 @@
 #include "client/cpp/connection.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/create_channel.h>
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
@@ -206,6 +207,16 @@ absl::StatusOr<std::string> Absolute(const std::string& path) {
   return resolved.string();
 }
 
+bool PrepareProcess() {
+  // gRPC is never shut down: that can wait ten seconds for one of its threads.
+  grpc_init();
+  // gRPC mallocs what it receives. Once glibc has seen a block this large freed, it stops
+  // handing those pages back to the kernel after every frame.
+  void* volatile block = std::malloc(16 * kMiB);
+  std::free(block);
+  return true;
+}
+
 grpc::ChannelArguments Arguments() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(64 * kMiB);  // a large group's description
@@ -224,6 +235,7 @@ Connection::~Connection() = default;
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& server) {
   if (!(server.timeout_seconds > 0))
     return BadArgument("timeout must be above 0, got {}", server.timeout_seconds);
+  [[maybe_unused]] static const bool kPrepared = PrepareProcess();
   auto channel = std::make_unique<Channel>(Channel{server});
   if (server.address.empty()) {
     CF_ASSIGN_OR_RETURN(Descriptor socket, ConnectToPrivateDaemon(server.timeout_seconds));

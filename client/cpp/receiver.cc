@@ -1,8 +1,15 @@
 #include "client/cpp/receiver.h"
 
 #include "client/cpp/batch_contents.h"
+#include "common/size.h"
 
 namespace chunkfeed::client {
+namespace {
+
+// From this size, a batch would only push the frames still to be copied out of the cache.
+constexpr int64_t kColdCopyBytes = 16 * kKiB;
+
+}  // namespace
 
 Receiver::Receiver(std::unique_ptr<Call> call, Plan plan)
     : call_(std::move(call)), plan_(std::move(plan)), credit_(plan_.prefetch) {
@@ -79,7 +86,8 @@ absl::Status Receiver::Land(Arrival arrival) {
   const int64_t offset = plan_.layout->arrays[arrival.array].offset + arrival.offset;
   const int64_t bytes = std::ssize(arrival.bytes);
   if (bytes > filling.missing_bytes) return twice();
-  arrival.bytes.CopyTo(MutableBytes(filling.slot->host() + offset, bytes));
+  const MutableBytes target(filling.slot->host() + offset, bytes);
+  bytes >= kColdCopyBytes ? arrival.bytes.CopyToCold(target) : arrival.bytes.CopyTo(target);
   CF_RETURN_IF_ERROR(filling.slot->Landed(offset, bytes));
   filling.missing_bytes -= bytes;
   return filling.missing_bytes == 0 ? filling.slot->Seal() : absl::OkStatus();

@@ -1,6 +1,7 @@
 #include "server/service/daemon.h"
 
 #include <fcntl.h>
+#include <grpc/grpc.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
@@ -133,6 +134,7 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const Folder& root, Engine& engine,
                                                       const std::vector<std::string>& addresses) {
+  grpc_init();  // and never shut down, which can wait ten seconds for one of its threads
   grpc::ServerBuilder builder;
   Configure(builder);
   std::vector<int> ports(addresses.size());

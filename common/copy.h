@@ -1,0 +1,13 @@
+#pragma once
+
+#include "common/bytes.h"
+
+namespace chunkfeed {
+
+// memcpy for a destination that is not in the processor's cache and will not be read
+// soon. It writes past the cache, which spares reading the old bytes first. Call
+// FinishColdCopies before telling another thread or a device about the result.
+void CopyCold(std::byte* to, Bytes from);
+void FinishColdCopies();
+
+}  // namespace chunkfeed
