@@ -1,0 +1,3 @@
+add_executable(reader_bench reader_bench.cc)
+target_link_libraries(reader_bench PRIVATE chunkfeed_io)
+set_target_properties(reader_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,58 @@
+find_package(GTest REQUIRED)
+
+# scripts/setup makes this environment, from requirements.txt.
+execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/python --path
+                OUTPUT_VARIABLE default_python OUTPUT_STRIP_TRAILING_WHITESPACE)
+set(CHUNKFEED_PYTHON ${default_python} CACHE FILEPATH "A Python with tests/requirements.txt")
+
+set(data_dir ${CMAKE_CURRENT_BINARY_DIR}/data)
+add_test(NAME write_data
+         COMMAND ${CHUNKFEED_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/support/write_data.py ${data_dir})
+set_tests_properties(write_data PROPERTIES FIXTURES_SETUP data)
+
+add_library(test_support STATIC support/files.cc support/reference.cc)
+target_compile_definitions(test_support PRIVATE CHUNKFEED_TEST_DATA="${data_dir}")
+target_link_libraries(test_support PUBLIC chunkfeed_common GTest::gmock_main)
+
+add_library(faulty_disk STATIC support/faulty_disk.cc)
+target_link_libraries(faulty_disk PUBLIC chunkfeed_io)
+
+# Tests are compiled without optimisation, which halves the time to build them.
+function(chunkfeed_test name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE test_support ${ARG_LIBRARIES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED data)
+endfunction()
+
+chunkfeed_test(unit_test
+  SOURCES common/common_test.cc server/format/parser_test.cc server/sampling/order_test.cc
+  LIBRARIES chunkfeed_sampling)
+
+# All that has threads and no gRPC, so that ThreadSanitizer can see all of it.
+chunkfeed_test(pipeline_test
+  SOURCES server/io/reader_test.cc server/pipeline/harness.cc server/pipeline/property_test.cc
+          server/pipeline/stream_test.cc
+  LIBRARIES chunkfeed_pipeline faulty_disk)
+
+add_library(simulated_cuda SHARED support/simulated_cuda.cc)
+set_target_properties(simulated_cuda PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/simulated)
+target_include_directories(simulated_cuda PUBLIC ${PROJECT_SOURCE_DIR})
+
+chunkfeed_test(client_test
+  SOURCES client/frames_test.cc client/loader_test.cc
+  LIBRARIES chunkfeed_client)
+# Linking the simulation makes it the libcuda.so.1 that the library finds.
+chunkfeed_test(cuda_test SOURCES client/cuda_test.cc LIBRARIES chunkfeed simulated_cuda)
+add_dependencies(client_test chunkfeedd)
+add_dependencies(cuda_test chunkfeedd)
+
+add_test(NAME programs_test
+         COMMAND ${CHUNKFEED_PYTHON} -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/programs)
+set_tests_properties(programs_test PROPERTIES FIXTURES_REQUIRED data ENVIRONMENT
+  "CHUNKFEED_BUILD=${PROJECT_BINARY_DIR};CHUNKFEED_SANITIZE=${CHUNKFEED_SANITIZE}")

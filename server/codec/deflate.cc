@@ -28,8 +28,9 @@ class Deflate final : public Codec {
           decompress_(context.get(), input.data(), input.size(), output.data() + total,
                       output.size() - total, &read, &written);
       if (result == LIBDEFLATE_INSUFFICIENT_SPACE) {
-        return Damaged("{} data is damaged, or decodes to more than the {} bytes expected", name_,
-                       output.size());
+        return Damaged(
+            "{} data is damaged or cut short, or decodes to more than the {} bytes expected", name_,
+            output.size());
       }
       if (result != LIBDEFLATE_SUCCESS) return Damaged("{} data is damaged or cut short", name_);
       input = input.subspan(read);

@@ -25,7 +25,7 @@ class Zstd final : public Codec {
       case ZSTD_error_srcSize_wrong:
         return Damaged("zstd data does not end where its {} bytes do (cut short?)", input.size());
       default:
-        return Damaged("zstd data is damaged ({})", ZSTD_getErrorName(result));
+        return Damaged("zstd data is damaged or cut short ({})", ZSTD_getErrorName(result));
     }
   }
 };

@@ -1,0 +1,106 @@
+// The receiver against a daemon that sends what it likes.
+
+#include <gmock/gmock.h>
+
+#include "client/cpp/receiver.h"
+#include "tests/support/files.h"
+
+namespace chunkfeed::client {
+namespace {
+
+using testing::HasSubstr;
+
+struct Sent {
+  int array;
+  int64_t row;
+  int64_t offset;
+  int64_t length;
+  std::string payload;
+};
+
+// Three samples of four letters, in batches of two.
+v1::Schema Letters() {
+  v1::Schema schema;
+  for (const char* dtype : {"int32", "int64", "bool"}) schema.add_arrays()->set_dtype(dtype);
+  return schema;
+}
+
+class ScriptedCall final : public Call {
+ public:
+  explicit ScriptedCall(std::vector<Sent> frames) : frames_(std::move(frames)) {}
+
+  absl::StatusOr<Message*> Read(int64_t batches_received) override {
+    message_ = {};
+    if (batches_received < 0) {
+      *message_.head.mutable_header()->mutable_schema() = Letters();
+      message_.head.mutable_header()->set_batches(2);
+      message_.head.mutable_header()->set_rows(3);
+      return &message_;
+    }
+    if (next_ == frames_.size()) return nullptr;
+    const Sent& sent = frames_[next_++];
+    v1::StreamResponse::Segment& segment = *message_.head.add_segments();
+    segment.set_array(sent.array);
+    segment.set_row(sent.row);
+    segment.set_offset(sent.offset);
+    segment.set_length(sent.length);
+    payload_ = AsBytes(sent.payload);
+    message_.payload = ScatteredBytes({&payload_, 1});
+    return &message_;
+  }
+
+  void Credit(int64_t /*batches*/) override {}
+  void Cancel() override {}
+
+ private:
+  const std::vector<Sent> frames_;
+  size_t next_ = 0;
+  Bytes payload_;
+  Message message_;
+};
+
+// Each batch's letters, and then any error.
+std::string Receive(std::vector<Sent> frames) {
+  frames.insert(frames.begin(), {{1, 0, 0, 24, std::string(24, '\0')}, {2, 0, 0, 3, "\1\1\1"}});
+  const v1::Schema schema = Letters();
+  const auto layout = std::make_shared<const Layout>(test::Must(Layout::Of(schema, 2)));
+  Receiver receiver(
+      std::make_unique<ScriptedCall>(std::move(frames)),
+      {"letters", schema, Steps({.batch_size = 2}, 3, 0), layout,
+       std::make_shared<SlotPool>(test::Must(SlotMakerFor("cpu")), layout->slot_bytes, 2), 2});
+  std::string seen;
+  for (int i = 0; i < 2; ++i) {
+    const absl::StatusOr<Batch> batch = receiver.Take();
+    if (!batch.ok()) return seen + MessageOf(batch.status());
+    seen.append(static_cast<char*>(batch->arrays()[0].data), batch->arrays()[0].bytes).append(" ");
+  }
+  return seen;
+}
+
+TEST(Frames, MayComeInAnyOrderAndSpanBatches) {
+  EXPECT_EQ(Receive({{0, 2, 3, 1, "l"}, {0, 0, 0, 5, "abcde"}, {0, 1, 1, 6, "fghijk"}}),
+            "abcdefgh ijkl ");
+}
+
+TEST(Frames, ThatEndEarlyGiveTheWholeBatchesAndThenAnError) {
+  EXPECT_EQ(Receive({{0, 0, 0, 11, "abcdefghijk"}}),
+            "abcdefgh the daemon ended the stream after 1 of 2 batches");
+}
+
+TEST(Frames, ThatDoNotFitAreRefused) {
+  for (const Sent& sent : std::vector<Sent>{{3, 0, 0, 1, "x"},
+                                            {-1, 0, 0, 1, "x"},
+                                            {0, 3, 0, 1, "x"},
+                                            {0, -1, 0, 1, "x"},
+                                            {0, 0, 4, 1, "x"},
+                                            {0, 2, 3, 2, "xx"},
+                                            {0, 0, 0, 2, "x"},
+                                            {0, 0, 0, 1, "xx"},
+                                            {0, 0, 0, INT64_MAX, "x"}}) {
+    EXPECT_THAT(Receive({sent}), HasSubstr("does not fit the stream"));
+  }
+  EXPECT_THAT(Receive({{0, 0, 0, 7, "abcdefg"}, {0, 0, 0, 4, "abcd"}}), HasSubstr("twice"));
+}
+
+}  // namespace
+}  // namespace chunkfeed::client

@@ -1,0 +1,138 @@
+"""A stock gRPC client, generated from proto/ alone."""
+
+import importlib
+import queue
+import sys
+
+import grpc
+import numpy as np
+import pytest
+import zarr
+from conftest import DATA, REPOSITORY
+from grpc_tools import protoc
+from order_model import epoch_order
+
+
+@pytest.fixture(scope="module")
+def pb(tmp_path_factory):
+    out = tmp_path_factory.mktemp("generated")
+    source = REPOSITORY / "proto/chunkfeed/v1"
+    assert protoc.main(["", f"-I{source}", f"--python_out={out}", "feed.proto"]) == 0
+    sys.path.append(str(out))
+    return importlib.import_module("feed_pb2")
+
+
+@pytest.fixture
+def stream(pb, serve):
+    """Starts a stream. Gives its header, its further responses, and a way to send requests."""
+    channels, queues = {}, []
+
+    def start(path, root=DATA, indices=None, sampling=None, **options):
+        if root not in channels:
+            address = serve(root).address
+            channels[root] = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
+        call = channels[root].stream_stream(
+            "/chunkfeed.v1.Feed/Stream",
+            pb.StreamRequest.SerializeToString,
+            pb.StreamResponse.FromString,
+        )
+        first = pb.StreamRequest(start={"batch_size": 7} | options)
+        first.start.sampling.MergeFrom(sampling or pb.Sampling())
+        first.start.sampling.dataset.path = path
+        queues.append(requests := queue.Queue())
+        if indices is not None:
+            first.start.index_count = len(indices)
+        requests.put(first)
+        if indices:
+            requests.put(pb.StreamRequest(indices={"samples": indices}))
+        responses = call(iter(requests.get, None), timeout=60)
+        return next(responses).header, responses, lambda **r: requests.put(pb.StreamRequest(**r))
+
+    yield start
+    for requests in queues:
+        requests.put(None)
+    for channel in channels.values():
+        channel.close()
+
+
+def collect(header, responses, send):
+    send(credit=header.batches)
+    arrays = [np.zeros((header.rows, *a.sample_shape), a.dtype) for a in header.schema.arrays]
+    for response in responses:
+        assert len(response.payload) <= 2**21
+        payload = np.frombuffer(response.payload, "u1")
+        for segment in response.segments:
+            rest = arrays[segment.array][segment.row :].reshape(-1).view("u1")[segment.offset :]
+            rest[: segment.length], payload = np.split(payload, [segment.length])
+    return {a.name: values for a, values in zip(header.schema.arrays, arrays, strict=True)}
+
+
+@pytest.mark.parametrize("indices", [None, [i * i % 2048 for i in range(900)]])
+@pytest.mark.parametrize(
+    ("path", "buffer_bytes", "block_samples", "buffer_blocks"),
+    [
+        ("rows.zarr", 2**21, 0, 1),
+        ("rows.zarr", 400_000, 32, 12),
+        ("shards.zarr", 0, 8, 1),
+        ("rows.npy", 2**20, 256, 4),
+    ],
+)
+def test_the_order_is_the_documented_one(
+    pb, stream, indices, path, buffer_bytes, block_samples, buffer_blocks
+):
+    sampling = pb.Sampling(shuffle=True, seed=2**64 - 1, shuffle_buffer_bytes=buffer_bytes)
+    got = collect(*stream(path, indices=indices, sampling=sampling, epoch=3, position=5))
+    order = epoch_order(indices or range(2048), 2**64 - 1, 3, block_samples, buffer_blocks)[5:]
+    assert got["_indices"].tolist() == order
+    assert got["data"].tobytes() == np.load(DATA / "rows.npy")[order].tobytes()
+
+
+def test_large_samples_span_frames(stream):
+    assert np.array_equal(
+        collect(*stream("volume.zarr"))["data"], zarr.open(DATA / "volume.zarr")[:]
+    )
+
+
+def test_nothing_is_sent_beyond_the_credit(stream):
+    _, responses, send = stream("ten.npy", batch_size=3)
+    send(credit=2)
+    assert [s.length for s in next(responses).segments] == [6 * 4, 6 * 8, 6]
+    send(credit=100)
+    assert [(s.row, s.length) for s in next(responses).segments] == [(6, 16), (6, 32), (6, 4)]
+    assert list(responses) == []
+
+
+def test_times_arrive_as_nanoseconds(stream, tmp_path):
+    for unit in ["M8[Y]", "M8[M]", "M8[W]", "M8[10s]", "M8[ps]", "m8[h]"]:
+        times = np.array([-201, -1, 0, 77, "NaT"], object).astype(unit)
+        np.save(tmp_path / "t.npy", times)
+        got = collect(*stream("t.npy", tmp_path))["data"]
+        assert got.tolist() == times.astype(unit[:2] + "[ns]").view("i8").tolist()
+    np.save(tmp_path / "t.npy", np.array(["2300"], "M8[Y]"))
+    with pytest.raises(grpc.RpcError, match="does not fit in 64 bits"):
+        collect(*stream("t.npy", tmp_path))
+
+
+def test_a_file_cut_short_mid_stream_fails_only_that_stream(stream, tmp_path):
+    for name in "ab":
+        np.save(tmp_path / name, np.arange(5000))
+    hurt, other = stream("a.npy", tmp_path), stream("b.npy", tmp_path)
+    (tmp_path / "a.npy").write_bytes(b"")
+    with pytest.raises(grpc.RpcError, match=r"a\.npy: field.*chunk at row 0: it was changed"):
+        collect(*hurt)
+    assert collect(*other)["data"].tolist() == list(range(5000))
+
+
+def test_wrong_requests_are_refused(pb, stream):
+    from_the_future = pb.Sampling.FromString(b"\xf8\x07\x01")
+    for options, message in [
+        ({"batch_size": 0}, "batch_size must be"),
+        ({"rank": 1}, "rank must be"),
+        ({"position": 11}, "position must be"),
+        ({"last_batch": 9}, "last_batch"),
+        ({"indices": [3, -1]}, "indices holds -1"),
+        ({"index_count": 2**62}, "indices take"),
+        ({"sampling": from_the_future}, "does not know"),
+    ]:
+        with pytest.raises(grpc.RpcError, match=message):
+            stream("ten.npy", **options)

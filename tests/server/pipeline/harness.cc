@@ -1,0 +1,97 @@
+#include "tests/server/pipeline/harness.h"
+
+#include <algorithm>
+
+namespace chunkfeed::test {
+
+using namespace std::chrono_literals;
+
+Consumer::Consumer(std::shared_ptr<server::Stream> stream)
+    : stream_(std::move(stream)), arrays_(stream_->sampling().outputs.size()) {}
+
+absl::Status Consumer::Take(int64_t batches) {
+  stream_->Credit(credit_ += batches);
+  while (!stream_->out_of_credit()) {
+    CF_ASSIGN_OR_RETURN(const auto piece, stream_->Next(Clock::now() + 60s));
+    if (piece == nullptr) throw std::logic_error("the stream hangs");
+    for (const server::Piece::Segment& segment : piece->segments) {
+      const int64_t row_bytes = stream_->sampling().outputs[segment.output].sample_bytes();
+      std::string& array = arrays_[segment.output];
+      CF_CHECK(segment.row * row_bytes + segment.offset == std::ssize(array));
+      array += AsText(segment.bytes);
+      CF_CHECK(std::ssize(array) <= stream_->steps().RowsBefore(credit_) * row_bytes);
+    }
+    rows_ = std::ssize(arrays_.back());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Consumer::TakeAll(int64_t batches_at_a_time) {
+  while (!stream_->finished()) CF_RETURN_IF_ERROR(Take(batches_at_a_time));
+  return absl::OkStatus();
+}
+
+std::vector<int64_t> Consumer::samples() const {
+  std::vector<int64_t> samples(rows_);
+  std::ranges::copy(AsBytes(arrays_[arrays_.size() - 2]),
+                    reinterpret_cast<std::byte*>(samples.data()));
+  return samples;
+}
+
+bool Consumer::Matches(const TrueDataset& truth) const {
+  if (truth.size() + 2 != arrays_.size()) return false;
+  for (size_t i = 0; i < truth.size(); ++i) {
+    const server::Sampling::Output& output = stream_->sampling().outputs[i];
+    const TrueField& field = truth.at(output.name);
+    if (output.type.Name() != field.dtype ||
+        output.sample_shape != Shape(field.shape.begin() + 1, field.shape.end()) ||
+        !arrays_[i].starts_with(field.Samples(samples()))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Harness::Harness(server::EngineOptions options, uint64_t disk_seed,
+                 const std::filesystem::path& folder)
+    : root(Must(server::Folder::OpenRoot(folder))),
+      engine(options, std::make_unique<server::Reader>(NewFaultyDisk(disk_seed, disk), false)) {}
+
+absl::StatusOr<Consumer> Harness::Open(const Job& job) {
+  CF_ASSIGN_OR_RETURN(const server::Dataset dataset,
+                      OpenDataset(root, job.dataset, job.sampling.fields));
+  CF_ASSIGN_OR_RETURN(server::Sampling sampling, MakeSampling(dataset, job.sampling));
+  CF_RETURN_IF_ERROR(engine.CheckFits(sampling));
+  server::StreamOptions options{job.batching, job.epoch, job.position};
+  if (job.indices) {
+    CF_ASSIGN_OR_RETURN(server::IndexList list,
+                        server::IndexList::Reserve(engine, std::ssize(*job.indices)));
+    list.samples = *job.indices;
+    options.indices = std::move(list);
+  }
+  CF_ASSIGN_OR_RETURN(auto stream,
+                      server::Stream::Open(engine, std::move(sampling), std::move(options)));
+  return Consumer(std::move(stream));
+}
+
+server::StreamCounters Harness::Run(const Job& job) {
+  Consumer consumer = Must(Open(job));
+  if (const absl::Status status = consumer.TakeAll(); !status.ok())
+    throw std::logic_error(MessageOf(status));
+  if (!consumer.Matches(Truth(job.dataset))) throw std::logic_error("wrong bytes");
+  return consumer.stream().counters();
+}
+
+bool Harness::FreesAll() const {
+  const auto full = [](const server::Quota& quota) { return quota.available() == quota.limit(); };
+  for (const auto start = Clock::now(); SecondsSince(start) < 30;
+       std::this_thread::sleep_for(1ms)) {
+    if (engine.memory.in_use() <= engine.options.cache_bytes && full(engine.frames) &&
+        full(engine.indices) && full(engine.loads) && full(engine.files)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace chunkfeed::test

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "server/pipeline/stream.h"
+#include "tests/support/faulty_disk.h"
+#include "tests/support/files.h"
+#include "tests/support/reference.h"
+
+namespace chunkfeed::test {
+
+struct Job {
+  std::string dataset;
+  server::SamplingOptions sampling;
+  Batching batching = {.batch_size = 16};
+  uint64_t epoch = 0;
+  int64_t position = 0;
+  std::optional<std::vector<int64_t>> indices;
+};
+
+// A stream, and what has been taken from it so far.
+class Consumer {
+ public:
+  explicit Consumer(std::shared_ptr<server::Stream> stream);
+
+  // Grants `batches` more credit and takes all that allows. It checks that no byte comes
+  // twice or beyond the credit.
+  absl::Status Take(int64_t batches);
+  absl::Status TakeAll(int64_t batches_at_a_time = 4);
+
+  // The rows whose every byte has come: their sample numbers, and whether they are true.
+  std::vector<int64_t> samples() const;
+  std::string valid() const { return arrays_.back().substr(0, rows_); }
+  bool Matches(const TrueDataset& truth) const;
+
+  server::Stream& stream() const { return *stream_; }
+
+ private:
+  std::shared_ptr<server::Stream> stream_;
+  std::vector<std::string> arrays_;
+  int64_t credit_ = 0;
+  int64_t rows_ = 0;
+};
+
+// An engine whose every read goes to a faulty disk.
+struct Harness {
+  explicit Harness(server::EngineOptions options = {64 * kMiB, 0, 3}, uint64_t disk_seed = 0,
+                   const std::filesystem::path& folder = DataPath());
+
+  absl::StatusOr<Consumer> Open(const Job& job);
+
+  // Streams it all, and throws unless the bytes are true.
+  server::StreamCounters Run(const Job& job);
+
+  // Whether all memory and permits come back, but for what the cache may keep.
+  bool FreesAll() const;
+
+  const server::Folder root;
+  DiskControl disk;
+  server::Engine engine;
+};
+
+}  // namespace chunkfeed::test

@@ -1,0 +1,149 @@
+// Random jobs on random datasets, against a disk that misbehaves. The seeds fix the jobs
+// and the disk's choices, though not the threads' timing.
+
+#include <gmock/gmock.h>
+
+#include <random>
+#include <thread>
+
+#include "tests/server/pipeline/harness.h"
+
+namespace chunkfeed::test {
+namespace {
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : random_(seed) {}
+
+  int64_t Below(int64_t n) { return static_cast<int64_t>(random_() % n); }
+  int64_t OneOf(const std::vector<int64_t>& options) { return options[Below(std::ssize(options))]; }
+
+  // The least memory splits samples into slabs and evicts chunks that are still needed.
+  server::EngineOptions Engine() {
+    const int64_t memory = OneOf({24 * kMiB, 24 * kMiB, 256 * kMiB});
+    return {memory, OneOf({0, memory / 2}), static_cast<size_t>(1 + Below(4))};
+  }
+
+  Job JobOn(const std::string& dataset, int64_t samples) {
+    const int64_t world = OneOf({1, 1, 2, 3, 7});
+    const int64_t scale = 1 + samples / 300;
+    Job job{.dataset = dataset,
+            .sampling = {.shuffle = Below(3) > 0,
+                         .seed = random_(),
+                         .shuffle_buffer_bytes = OneOf({0, 20 * kKiB, kGiB})},
+            .batching = {1 + Below(OneOf({3, 40, 400})) * scale + scale - 1, Below(world), world,
+                         static_cast<LastStep>(Below(3))},
+            .epoch = random_()};
+    int64_t length = samples;
+    if (Below(3) == 0) {
+      length = Below(std::min<int64_t>(2 * samples, 3000));
+      std::vector<int64_t>& indices = job.indices.emplace(length);
+      std::ranges::generate(indices, [&] { return Below(samples); });
+      if (Below(2) == 0) std::ranges::sort(indices);
+    }
+    if (Below(3) == 0) job.position = Below(length + 1);
+    return job;
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+// The least memory with which the dataset opens, to a factor of two.
+int64_t TightMemory(const std::string& dataset) {
+  int64_t memory = 64 * kKiB;
+  while (!Harness({memory, 0, 1}).Open({dataset}).ok()) {
+    memory *= 2;
+    CF_CHECK(memory < kGiB);
+  }
+  return memory;
+}
+
+void CheckOrder(const Job& job, const Consumer& consumer) {
+  server::Order order(consumer.stream().sampling().rule, job.epoch, job.indices);
+  std::vector<int64_t> epoch(order.length());
+  order.Fill(0, epoch);
+  const std::vector<int64_t> samples = consumer.samples();
+  const std::string valid = consumer.valid();
+  size_t row = 0;
+  for (const std::vector<int64_t>& batch :
+       DealNaively(job.batching, order.length(), job.position)) {
+    for (const int64_t position : batch) {
+      ASSERT_EQ(valid.at(row), position >= 0);
+      ASSERT_TRUE(position < 0 || samples[row] == epoch[position]) << row;
+      ++row;
+    }
+  }
+  ASSERT_EQ(row, samples.size());
+}
+
+TEST(Property, StreamsEqualTheReference) {
+  uint64_t seed = 0;
+  for (const std::string& dataset : DatasetsUnder("random/")) {
+    const TrueDataset truth = Truth(dataset);
+    const int64_t samples = truth.begin()->second.shape[0];
+    for (int round = 0; round < 3; ++round) {
+      SCOPED_TRACE(fmt::format("{}, seed {}", dataset, ++seed));
+      Dice dice(seed);
+      server::EngineOptions options = dice.Engine();
+      Job job = dice.JobOn(dataset, samples);
+      if (round == 0 && samples < 1000) {
+        options = {TightMemory(dataset), 0, options.threads};
+        if (dataset.find("folder") != std::string::npos) options.memory_bytes = 512 * kKiB;
+      }
+      Harness harness(options, seed);
+      {
+        Consumer consumer = Must(harness.Open(job));
+        ASSERT_EQ(consumer.TakeAll(1 + dice.Below(30)), absl::OkStatus());
+        ASSERT_TRUE(consumer.Matches(truth));
+        ASSERT_NO_FATAL_FAILURE(CheckOrder(job, consumer));
+      }
+      ASSERT_TRUE(harness.FreesAll());
+    }
+  }
+}
+
+// Each stream is true as far as it gets, and ends well, or is dropped, or names its fault.
+void RunUnluckyStreams(Harness& harness, const std::string& dataset, uint64_t seed,
+                       std::atomic<int>& failed) {
+  const TrueDataset truth = Truth(dataset);
+  Dice dice(seed);
+  for (int round = 0; round < 3; ++round) {
+    Consumer consumer = Must(harness.Open(dice.JobOn(dataset, truth.begin()->second.shape[0])));
+    const bool drop = dice.Below(3) == 0;
+    const absl::Status status = drop ? consumer.Take(1) : consumer.TakeAll(1 + dice.Below(30));
+    if (drop) consumer.stream().Credit(1000);
+    EXPECT_TRUE(consumer.Matches(truth)) << dataset << ", seed " << seed;
+    if (status.ok()) continue;
+    ++failed;
+    EXPECT_THAT(MessageOf(status),
+                testing::ContainsRegex(
+                    "^" + dataset +
+                    ": field \".+\", (chunk|shard|file) .+: (cannot read bytes|the file ends)"));
+  }
+}
+
+TEST(Property, FailedReadsAndCancellationsNeverGiveWrongBytes) {
+  std::atomic<int> failed = 0;
+  uint64_t seed = 1000;
+  for (const std::string& dataset : DatasetsUnder("random/")) {
+    ++seed;
+    Harness harness(Dice(seed).Engine(), seed);
+    harness.disk.failure_chance = 0.02;
+    {
+      std::vector<std::jthread> clients;
+      for (int client = 0; client < 3; ++client) {
+        clients.emplace_back(
+            [&, client] { RunUnluckyStreams(harness, dataset, 3 * seed + client, failed); });
+      }
+    }
+    ASSERT_TRUE(harness.FreesAll()) << dataset;
+    // No failure is remembered, and nothing half read was kept.
+    harness.disk.failure_chance = 0;
+    harness.Run({dataset, {}, {.batch_size = 1000}});
+  }
+  EXPECT_GT(failed, 20);
+}
+
+}  // namespace
+}  // namespace chunkfeed::test

@@ -1,0 +1,152 @@
+// What streams cost, counted in reads and decodes, and how they treat each other.
+
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "tests/server/pipeline/harness.h"
+
+namespace chunkfeed::test {
+namespace {
+
+using testing::HasSubstr;
+
+// rows.zarr has 64 chunks of 32 rows and 32 KiB. This mixes 8 of them at a time.
+const server::SamplingOptions kGrouped = {.shuffle = true, .shuffle_buffer_bytes = 256 * kKiB};
+
+template <typename Condition>
+bool Eventually(Condition condition) {
+  for (const auto start = Clock::now(); SecondsSince(start) < 30; std::this_thread::yield()) {
+    if (condition()) return true;
+  }
+  return false;
+}
+
+TEST(Stream, DecodesEachChunkOnceWithoutACache) {
+  Job split{"rows.zarr"};
+  split.indices.emplace();
+  for (int64_t sample = 0; sample < 2048; sample += 3) split.indices->push_back(sample);
+  for (const Job& job :
+       {Job{"rows.zarr"}, Job{"rows.zarr", {.shuffle = true}}, Job{"rows.zarr", kGrouped}, split}) {
+    const server::StreamCounters counters = Harness().Run(job);
+    EXPECT_EQ(counters.chunks_decoded, 64);
+    EXPECT_EQ(counters.chunks_needed, 64);
+  }
+}
+
+TEST(Stream, StreamsASampleLargerThanTheMemoryInOnePass) {
+  EXPECT_EQ(Harness({4 * kMiB, 0, 2}).Run({"volume.zarr"}).chunks_decoded, 128);
+}
+
+TEST(Stream, RanksShareDecodedChunks) {
+  Harness harness;
+  std::vector<Consumer> ranks;
+  for (const int64_t rank : {0, 1, 2, 3})
+    ranks.push_back(Must(harness.Open({"rows.zarr", kGrouped, {16, rank, 4}})));
+  int64_t decoded = 0;
+  for (int step = 0; step < 32; ++step) {
+    for (Consumer& rank : ranks) ASSERT_EQ(rank.Take(1), absl::OkStatus());
+  }
+  for (const Consumer& rank : ranks) {
+    EXPECT_TRUE(rank.stream().finished() && rank.Matches(Truth("rows.zarr")));
+    decoded += rank.stream().counters().chunks_decoded;
+  }
+  EXPECT_LE(decoded, 64 * 1.1);
+}
+
+TEST(Stream, KeepsChunksForLaterEpochsOnlyWithACache) {
+  for (const char* dataset : {"rows.zarr", "one_each.zarr"}) {
+    for (const int64_t cache_bytes : {int64_t{0}, 8 * kMiB}) {
+      Harness harness({64 * kMiB, cache_bytes, 2});
+      EXPECT_EQ(harness.Run({dataset}).chunks_decoded, 64);
+      ASSERT_TRUE(harness.FreesAll());
+      EXPECT_EQ(harness.Run({dataset}).chunks_decoded, cache_bytes == 0 ? 64 : 0);
+    }
+  }
+}
+
+TEST(Stream, NeverServesARewrittenChunkFromTheCache) {
+  const Scratch scratch;
+  scratch.Copy("rows.zarr");
+  Harness harness({64 * kMiB, 32 * kMiB, 2}, 0, scratch.path());
+  harness.Run({"rows.zarr"});
+  LetFileClockTick();
+  const auto modified = std::filesystem::last_write_time(scratch / "rows.zarr/c/0/0");
+  WriteFile(scratch / "rows.zarr/c/0/0", ReadFile(scratch / "rows.zarr/c/1/0"));
+  std::filesystem::last_write_time(scratch / "rows.zarr/c/0/0", modified);
+  TrueDataset truth = Truth("rows.zarr");
+  std::string& bytes = truth["data"].bytes;
+  bytes.replace(0, 32 * kKiB, bytes.substr(32 * kKiB, 32 * kKiB));
+  Consumer consumer = Must(harness.Open({"rows.zarr"}));
+  ASSERT_EQ(consumer.TakeAll(), absl::OkStatus());
+  EXPECT_TRUE(consumer.Matches(truth));
+}
+
+TEST(Stream, FailsRatherThanFillInADatasetThatIsDeleted) {
+  const Scratch scratch;
+  scratch.Copy("rows.zarr");
+  Harness harness({64 * kMiB, 0, 2}, 0, scratch.path());
+  Consumer consumer = Must(harness.Open({"rows.zarr"}));
+  ASSERT_EQ(consumer.Take(2), absl::OkStatus());
+  LetFileClockTick();
+  std::filesystem::remove_all(scratch / "rows.zarr");
+  EXPECT_THAT(MessageOf(consumer.TakeAll()), HasSubstr("changed while the dataset was being read"));
+}
+
+TEST(Stream, ReadsOnlyTheInnerChunksThatItNeeds) {
+  Harness harness;
+  harness.Run({.dataset = "shards.zarr", .indices = {{3, 100, 101, 400}}});
+  EXPECT_EQ(harness.disk.bytes, (64 * 16 + 4) + 3 * 8 * kKiB);
+}
+
+TEST(Stream, MergesNeighbouringReads) {
+  for (const char* dataset : {"rows.npy", "shards.zarr"}) {
+    Harness harness;
+    harness.Run({dataset, {}, {.batch_size = 2048}});
+    EXPECT_LE(harness.disk.reads, 12) << dataset;
+  }
+}
+
+TEST(Stream, KeepsTheDiskBusyAndFreesAllWhenCancelledMeanwhile) {
+  Harness harness;
+  harness.disk.paused = true;
+  {
+    const Consumer consumer = Must(harness.Open({"one_each.zarr", {.shuffle = true}}));
+    consumer.stream().Credit(4);
+    EXPECT_TRUE(Eventually([&] { return harness.disk.queued == 64; }));
+  }
+  EXPECT_GT(harness.engine.memory.in_use(), 0);  // the disk may still write to it
+  harness.disk.paused = false;
+  EXPECT_TRUE(harness.FreesAll());
+}
+
+TEST(Stream, LoadsTheNextGroupBeforeItIsCredited) {
+  Harness harness;
+  Consumer consumer = Must(harness.Open({"rows.zarr", kGrouped}));
+  ASSERT_EQ(consumer.Take(14), absl::OkStatus());  // of the first group's 16
+  EXPECT_TRUE(Eventually([&] { return consumer.stream().counters().chunks_decoded == 16; }));
+}
+
+TEST(Stream, IsNotHeldUpByStalledOnes) {
+  Harness harness({2 * kMiB, 0, 2});
+  std::vector<Consumer> stalled;
+  for (int i = 0; i < 3; ++i) {
+    stalled.push_back(Must(harness.Open({"shards.zarr", {.shuffle = true}})));
+    ASSERT_EQ(stalled.back().Take(8), absl::OkStatus());
+    stalled.back().stream().Credit(1000);
+  }
+  EXPECT_LE(harness.Run({"rows.zarr", kGrouped}).chunks_decoded, 2 * 64);
+  EXPECT_LE(harness.engine.memory.in_use(), 2 * kMiB);
+}
+
+TEST(Stream, RefusesAtOpenWhatCanNeverFit) {
+  Harness harness({64 * kKiB, 0, 1});
+  EXPECT_THAT(ErrorOf(harness.Open({"rows.zarr"})),
+              HasSubstr("needs a daemon with --memory 138KiB"));
+  EXPECT_TRUE(Harness({138 * kKiB, 0, 1}).Open({"rows.zarr"}).ok());
+  EXPECT_THAT(ErrorOf(harness.Open({.dataset = "ten.npy", .indices = std::vector<int64_t>(5000)})),
+              HasSubstr("5000 indices take"));
+}
+
+}  // namespace
+}  // namespace chunkfeed::test

@@ -1,0 +1,151 @@
+#include "server/sampling/order.h"
+
+#include <gmock/gmock.h>
+
+#include <numeric>
+#include <random>
+#include <set>
+
+#include "server/sampling/sampling.h"
+#include "tests/support/files.h"
+
+namespace chunkfeed::server {
+namespace {
+
+using Samples = std::vector<int64_t>;
+using testing::ElementsAre;
+
+Samples Part(Order& order, int64_t position, int64_t count) {
+  Samples samples(count);
+  order.Fill(position, samples);
+  return samples;
+}
+
+Samples Whole(const OrderRule& rule, uint64_t epoch = 0, std::optional<Samples> indices = {}) {
+  Order order(rule, epoch, std::move(indices));
+  return Part(order, 0, order.length());
+}
+
+Samples UpTo(int64_t count) {
+  Samples samples(count);
+  std::iota(samples.begin(), samples.end(), 0);
+  return samples;
+}
+
+// Saved states refer to these for good. A change here is a new order version.
+TEST(Order, HasItsGoldenValues) {
+  EXPECT_THAT(Whole({10, true, 0}), ElementsAre(8, 1, 3, 7, 5, 6, 0, 4, 2, 9));
+  EXPECT_THAT(Whole({10, true, 7}, 3), ElementsAre(8, 7, 2, 5, 1, 0, 4, 6, 3, 9));
+  Order blocked({1003, true, 7, 10, 12}, 3, {});
+  EXPECT_THAT(Part(blocked, 500, 8), ElementsAre(679, 1000, 114, 345, 111, 528, 332, 142));
+  EXPECT_THAT(Whole({100, true, 1, 10, 2}, 0, Samples{90, 5, 5, 41, 17}),
+              ElementsAre(90, 17, 41, 5, 5));
+}
+
+TEST(Permutation, IsOneForEverySize) {
+  Samples sizes = UpTo(300);
+  for (int64_t power = 512; power <= 65'536; power *= 2)
+    sizes.insert(sizes.end(), {power - 1, power, power + 1});
+  for (const int64_t size : sizes) {
+    const Permutation permutation(size, size);
+    Samples values(size);
+    permutation.Fill(0, values);
+    for (int64_t i = 0; i < std::min<int64_t>(size, 20); ++i) {
+      ASSERT_EQ(permutation(i), values[i]);
+      ASSERT_EQ(permutation.Inverse(values[i]), i);
+    }
+    std::ranges::sort(values);
+    ASSERT_EQ(values, UpTo(size));
+  }
+}
+
+TEST(Order, MakesAllOrdersOfAFewSamplesEquallyLikely) {
+  std::map<Samples, int> counts;
+  for (uint64_t epoch = 0; epoch < 4800; ++epoch) ++counts[Whole({4, true, 5}, epoch)];
+  double chi_square = 0;
+  for (const auto& [order, count] : counts) chi_square += (count - 200.0) * (count - 200.0) / 200;
+  EXPECT_EQ(counts.size(), 24U);
+  EXPECT_LT(chi_square, 49.7);  // the 99.9th percentile, with 23 degrees of freedom
+}
+
+TEST(Order, KeepsSeedAndEpochApart) { EXPECT_NE(Whole({50, true, 1}, 0), Whole({50, true, 0}, 1)); }
+
+TEST(Order, GivesEachSampleOnceFromAnyPosition) {
+  std::mt19937 random(4);
+  const auto below = [&](int64_t n) { return static_cast<int64_t>(random() % n); };
+  for (int i = 0; i < 300; ++i) {
+    const OrderRule rule = {1 + below(900), true, random(), below(9), 1 + below(20)};
+    std::optional<Samples> indices;
+    if (i % 2 == 0)
+      std::ranges::generate(indices.emplace(1 + below(500)), [&] { return below(rule.samples); });
+    const Samples whole = Whole(rule, 2, indices);
+    Samples got = whole;
+    Samples wanted = indices.value_or(UpTo(rule.samples));
+    std::ranges::sort(got);
+    std::ranges::sort(wanted);
+    ASSERT_EQ(got, wanted);
+    Order order(rule, 2, indices);
+    for (int jump = 0; jump < 8; ++jump) {
+      const int64_t position = below(order.length());
+      const int64_t count = below(order.length() - position + 1);
+      ASSERT_EQ(Part(order, position, count),
+                Samples(whole.begin() + position, whole.begin() + position + count));
+    }
+  }
+}
+
+TEST(Order, MixesWholeBlocksEightOrMoreAtATime) {
+  for (const int64_t buffer_blocks : {1, 20}) {
+    Order order({1005, true, 9, 10, buffer_blocks}, 0, {});
+    size_t all_blocks = 0;
+    for (int64_t position = 0; position < order.length();) {
+      const Order::Group group = order.GroupAt(position);
+      std::set<int64_t> blocks;
+      for (const int64_t sample : Part(order, group.begin, group.end - group.begin))
+        blocks.insert(sample / 10);
+      EXPECT_GE(blocks.size(), 8U);
+      EXPECT_LE(std::ssize(blocks), std::max<int64_t>(buffer_blocks, 9));
+      all_blocks += blocks.size();
+      position = group.end;
+    }
+    EXPECT_EQ(all_blocks, 101U);
+  }
+}
+
+TEST(Order, ReachesTheEndOfATrillionSamplesWithoutATable) {
+  constexpr int64_t kSamples = 1'000'000'000'007;
+  Order order({kSamples, true, 1, 1000, 64}, 0, {});
+  EXPECT_EQ(order.GroupAt(kSamples - 1).end, kSamples);
+  EXPECT_THAT(Part(order, kSamples - 100, 100), testing::Each(testing::Lt(kSamples)));
+}
+
+Field FloatField(const char* name, const Shape& shape, const Shape& chunk, bool compressed) {
+  Field field{.name = name,
+              .type = {Kind::kFloat, 4},
+              .shape = shape,
+              .dimensions = std::vector<std::string>(shape.size()),
+              .chunk_shape = chunk};
+  CF_CHECK(!compressed || field.codecs.Append("zstd").ok());
+  return field;
+}
+
+int64_t BlockSamples(std::vector<Field> fields) {
+  const SamplingOptions options{.shuffle = true, .shuffle_buffer_bytes = kMiB};
+  return test::Must(MakeSampling({.fields = std::move(fields)}, options)).rule.block_samples;
+}
+
+TEST(Sampling, ShufflesUniformlyWhereThatCostsNothing) {
+  const Field alone = FloatField("x", {10'000, 4096}, {1, 4096}, true);
+  EXPECT_EQ(BlockSamples({FloatField("fits", {1024, 256}, {64, 256}, true)}), 0);
+  EXPECT_EQ(BlockSamples({FloatField("long runs", {10'000, 1024}, {64, 1024}, false)}), 0);
+  EXPECT_EQ(BlockSamples({alone, FloatField("label", {10'000}, {500}, true)}), 0);
+
+  EXPECT_EQ(BlockSamples({FloatField("too large", {1025, 256}, {64, 256}, true)}), 64);
+  EXPECT_EQ(BlockSamples({FloatField("short runs", {10'000, 1023}, {64, 1023}, false)}), 64);
+  EXPECT_EQ(BlockSamples({alone, FloatField("label", {10'000}, {500}, true),
+                          FloatField("lead", {10'000, 64}, {70, 64}, true)}),
+            70);
+}
+
+}  // namespace
+}  // namespace chunkfeed::server
