@@ -51,6 +51,8 @@ void PrintFields(const DatasetInfo& info, bool as_json) {
          field.codecs.empty() ? "none" : fmt::format("{}", fmt::join(field.codecs, ", ")),
          fmt::format("{}{}", fmt::join(names, ", "), field.coordinate ? " (coordinate)" : "")});
   }
+  if (info.format == "npy folder")
+    rows.push_back({"Each .npy file below the folder is a sample, and must be like the first."});
   as_json ? fmt::print("{}\n", Json{{"format", info.format}, {"fields", fields}}.dump(2))
           : PrintTable(rows);
 }

@@ -127,11 +127,13 @@ class GrpcCall final : public Call {
       const bool got = queue_.AsyncNext(&tag, &ok, channel_.Deadline(SecondsSince(since))) ==
                        grpc::CompletionQueue::GOT_EVENT;
       if (tag == wanted && got) return ok;
+      // Waking long after the deadline means that this process stood still, not the daemon.
+      const bool was_suspended = SecondsSince(since) > channel_.server.timeout_seconds + 1;
       const MutexLock lock(mutex_);
       if (got) {
         writing_ = !ok;  // after a failure, for good
         WriteNext();
-      } else if (batches_received < credit_ &&
+      } else if (!was_suspended && batches_received < credit_ &&
                  SecondsSince(credited_at_) >= channel_.server.timeout_seconds) {
         timed_out_ = true;
         context_.TryCancel();
@@ -207,14 +209,15 @@ absl::StatusOr<std::string> Absolute(const std::string& path) {
   return resolved.string();
 }
 
-bool PrepareProcess() {
+// Returns the process that gRPC's state belongs to.
+pid_t PrepareProcess() {
   // gRPC is never shut down: that can wait ten seconds for one of its threads.
   grpc_init();
   // gRPC mallocs what it receives. Once glibc has seen a block this large freed, it stops
   // handing those pages back to the kernel after every frame.
   void* volatile block = std::malloc(16 * kMiB);
   std::free(block);
-  return true;
+  return getpid();
 }
 
 grpc::ChannelArguments Arguments() {
@@ -235,7 +238,12 @@ Connection::~Connection() = default;
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& server) {
   if (!(server.timeout_seconds > 0))
     return BadArgument("timeout must be above 0, got {}", server.timeout_seconds);
-  [[maybe_unused]] static const bool kPrepared = PrepareProcess();
+  static const pid_t kOwner = PrepareProcess();
+  if (getpid() != kOwner) {
+    return Unusable(
+        "chunkfeed cannot be used in a child forked from a process that has used it; it needs no "
+        "worker processes");
+  }
   auto channel = std::make_unique<Channel>(Channel{server});
   if (server.address.empty()) {
     CF_ASSIGN_OR_RETURN(Descriptor socket, ConnectToPrivateDaemon(server.timeout_seconds));
@@ -249,7 +257,7 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& serve
 }
 
 absl::StatusOr<std::string> Connection::Resolve(const std::string& path) const {
-  CF_ASSIGN_OR_RETURN(const std::string resolved, channel_->server.address.empty()
+  CF_ASSIGN_OR_RETURN(std::string resolved, channel_->server.address.empty()
                                                       ? Absolute(path)
                                                       : absl::StatusOr<std::string>(path));
   if (Printable(resolved) == resolved) return resolved;

@@ -12,6 +12,7 @@ namespace chunkfeed::client {
 
 // Handles are opaque pointers, and every call returns a CUresult.
 struct CudaDriver {
+  static constexpr uintptr_t kStreamPerThread = 2;
   static constexpr unsigned kStreamNonBlocking = 1;
   static constexpr unsigned kEventBlockingSync = 1;
   static constexpr unsigned kEventDisableTiming = 2;

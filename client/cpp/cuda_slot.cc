@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <span>
+#include <thread>
 
 #include "client/cpp/cuda_driver.h"
 #include "common/size.h"
@@ -63,6 +64,19 @@ struct Gpu {
   void* stream = nullptr;
 };
 
+// A stream. The handle cudaStreamPerThread means another one on each thread.
+struct Consumer {
+  static Consumer Here(void* stream) {
+    const bool per_thread = reinterpret_cast<uintptr_t>(stream) == CudaDriver::kStreamPerThread;
+    return {stream, per_thread ? std::this_thread::get_id() : std::thread::id()};
+  }
+
+  bool operator==(const Consumer&) const = default;
+
+  void* stream;
+  std::thread::id thread;
+};
+
 class CudaSlot final : public Slot {
  public:
   explicit CudaSlot(std::shared_ptr<const Gpu> gpu) : gpu_(std::move(gpu)), cuda_(gpu_->cuda) {}
@@ -116,7 +130,8 @@ class CudaSlot final : public Slot {
   absl::Status Seal() override { return Copy(landed_); }
 
   absl::Status UseOn(void* stream) override {
-    if (std::ranges::count(consumers_, stream) > 0) return absl::OkStatus();
+    const Consumer consumer = Consumer::Here(stream);
+    if (std::ranges::count(consumers_, consumer) > 0) return absl::OkStatus();
     const Gpu::Scope scope(*gpu_);
     if (consumed_.size() == consumers_.size()) {
       void* event = nullptr;
@@ -125,14 +140,16 @@ class CudaSlot final : public Slot {
     }
     CF_RETURN_IF_ERROR(
         cuda_.Check(cuda_.stream_wait(stream, copied_, 0), "fence the consumer's stream"));
-    consumers_.push_back(stream);
+    consumers_.push_back(consumer);
     return absl::OkStatus();
   }
 
   void Release() override {
     const Gpu::Scope scope(*gpu_);
     for (size_t i = 0; i < consumers_.size(); ++i) {
-      if (cuda_.event_record(consumed_[i], consumers_[i]) != 0) unfenced_ = true;
+      void* stream = consumers_[i].stream;
+      if (consumers_[i] != Consumer::Here(stream) || cuda_.event_record(consumed_[i], stream) != 0)
+        unfenced_ = true;
     }
     consumers_.clear();
   }
@@ -169,9 +186,9 @@ class CudaSlot final : public Slot {
   uint64_t device_ = 0;
   std::vector<Range> landed_;  // and not yet copied
   void* copied_ = nullptr;
-  std::vector<void*> consumers_;  // streams
-  std::vector<void*> consumed_;   // an event for each of them, at least
-  bool unfenced_ = false;         // some work on the slot has no event after it
+  std::vector<Consumer> consumers_;
+  std::vector<void*> consumed_;  // an event for each of them, at least
+  bool unfenced_ = false;        // some work on the slot has no event after it
 };
 
 }  // namespace

@@ -66,11 +66,12 @@ class Loader::Impl {
       return std::nullopt;
     }
     const Clock::time_point asked_at = Clock::now();
-    absl::StatusOr<Batch> batch = pass.failure.ok() ? pass.receiver->Take() : pass.failure;
+    absl::StatusOr<Batch> batch =
+        pass.failure.ok() ? pass.receiver->Take(options_.cuda_stream) : pass.failure;
     pass.failure = batch.status();
     lost_daemon_ = absl::IsUnavailable(pass.failure);
     Raise(pass.failure);
-    batch->UseOnStream(options_.cuda_stream);
+
     if (pass.taken++ == 0) Count(pass);
     meter_.CountBatch(batch->size(), batch->size() * field_bytes_, asked_at);
     return *std::move(batch);

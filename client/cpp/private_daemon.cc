@@ -117,7 +117,8 @@ absl::StatusOr<Descriptor> ConnectToPrivateDaemon(double timeout_seconds) {
     const auto* address = reinterpret_cast<const sockaddr*>(&name);
     Descriptor listener = NewSocket();
     Descriptor socket = NewSocket();
-    if (!socket.valid()) return Within("cannot make a socket", SystemError(errno));
+    if (!socket.valid() || !listener.valid())
+      return Within("cannot make a socket", SystemError(errno));
     const bool first =
         bind(listener.get(), address, sizeof name) == 0 && listen(listener.get(), SOMAXCONN) == 0;
     const bool connected = connect(socket.get(), address, sizeof name) == 0;

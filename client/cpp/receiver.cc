@@ -29,7 +29,7 @@ Receiver::~Receiver() {
   thread_.join();
 }
 
-absl::StatusOr<Batch> Receiver::Take() {
+absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
   std::shared_ptr<Slot> slot;
   {
     MutexLock lock(mutex_);
@@ -38,6 +38,7 @@ absl::StatusOr<Batch> Receiver::Take() {
     slot = std::move(ready_.front());
     ready_.pop_front();
   }
+  CF_RETURN_IF_ERROR(slot->UseOn(cuda_stream));
   const int64_t rows = plan_.steps.RowsIn(taken_++);
   // Credit goes a quarter of the window at a time, so that small batches share frames.
   if (credit_ < plan_.steps.count() && 4 * (taken_ + plan_.prefetch - credit_) >= plan_.prefetch) {

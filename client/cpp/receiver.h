@@ -38,7 +38,8 @@ class Receiver {
   ~Receiver();
 
   // Waits for the next batch, of which there must be one. Whole batches come before an error.
-  absl::StatusOr<Batch> Take();
+  // Do not call it again after one.
+  absl::StatusOr<Batch> Take(void* cuda_stream);
 
   PassCounters counters() const;
 

@@ -10,6 +10,8 @@ namespace {
 absl::Status Read(const Folder& root, const std::string& path, std::span<const std::string> wanted,
                   Dataset& dataset) {
   CF_ASSIGN_OR_RETURN(const FileStamp stamp, root.Stamp(path));
+  if (!stamp.is_folder() && IsZarrMetadata(path))
+    return Unusable("it is a Zarr store's metadata; name the folder that holds it");
   if (!stamp.is_folder()) return OpenNpyFile(root, path, dataset);
   CF_ASSIGN_OR_RETURN(const Folder folder, root.OpenFolder(path));
   CF_ASSIGN_OR_RETURN(const int version, ZarrVersion(folder, ""));

@@ -1,8 +1,9 @@
 // The one description that every format is reduced to. Nothing that reads it
-// knows the format. Immutable once made, so any thread may use it.
+// knows the format. Once pinned it is immutable, and any thread may use it.
 
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <vector>
@@ -81,8 +82,15 @@ struct Field {
   // Of the relative names of a folder's files, in order; else 0.
   uint64_t names_hash = 0;
 
-  std::shared_ptr<const Folder> folder;  // where the store's paths start
+  // The store's paths start at `subfolder` of `folder`, and after Pin at `folder` itself.
+  std::shared_ptr<const Folder> folder;
+  std::string subfolder;
+  FileStamp subfolder_stamp;  // from before the metadata was read
   std::shared_ptr<const ChunkStore> store;
+
+  // Holds the array's own folder open, so that another array renamed into its place is never
+  // read with this one's metadata. It takes a descriptor, so it is for fields in use. Blocks.
+  absl::Status Pin();
 
   int64_t chunk_bytes() const { return Product(chunk_shape) * type.bytes; }
 
@@ -91,6 +99,10 @@ struct Field {
 
   // A row is one position along the first axis, which must exist.
   int64_t row_bytes() const { return Product(ShapeView(shape).subspan(1)) * type.bytes; }
+  int64_t chunk_rows() const { return std::min(chunk_shape[0], shape[0]); }
+
+  // A band is the chunks that hold the same rows.
+  int64_t band_chunks() const { return Product(ShapeView(GridOf(shape, chunk_shape)).subspan(1)); }
 };
 
 }  // namespace chunkfeed::server

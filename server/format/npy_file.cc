@@ -14,8 +14,8 @@ constexpr int64_t kBlockBytes = 256 * kKiB;
 constexpr int64_t kFortranRunBytes = 4 * kKiB;
 constexpr int64_t kFortranBlockBytes = 32 * kMiB;
 
-// Bounds the list of ranges that one chunk of a Fortran-ordered file needs.
-constexpr int64_t kMaxRuns = 4096;
+// Keeps a chunk of a Fortran-ordered file small, and the list of ranges that it needs.
+constexpr int64_t kMaxRuns = 256;
 
 Shape VirtualChunkShape(const NpyHeader& header) {
   Shape chunk = header.shape;

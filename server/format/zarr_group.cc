@@ -34,6 +34,7 @@ struct Node {
   std::string file;
   uint64_t hash = 0;
   Json document;
+  FileStamp folder_stamp;
 
   bool is_v3() const { return file == "zarr.json"; }
   bool is_array() const {
@@ -54,6 +55,7 @@ absl::Status ReadJson(const Folder& folder, const std::string& path, Node& node)
 
 absl::StatusOr<Node> ReadNode(const Folder& folder, const std::string& path) {
   Node node;
+  CF_ASSIGN_OR_RETURN(node.folder_stamp, folder.Stamp(path));
   CF_ASSIGN_OR_RETURN(node.file, FindNodeFile(folder, path));
   if (!node.file.empty()) CF_RETURN_IF_ERROR(Within(node.file, ReadJson(folder, path, node)));
   return node;
@@ -87,8 +89,10 @@ class Collector {
     // entered, not listed, still serves its chunks.
     const auto entries = folder_->List(path, 64).value_or(std::vector<Folder::Entry>());
     CF_ASSIGN_OR_RETURN(metadata.keys, ConfirmKeys(metadata.keys, metadata.shape.size(), entries));
-    CF_ASSIGN_OR_RETURN(Field field, ZarrField(path, metadata));
+    CF_ASSIGN_OR_RETURN(Field field, ZarrField(metadata));
     field.folder = folder_;
+    field.subfolder = path;
+    field.subfolder_stamp = node.folder_stamp;
     field.identity = node.hash;
     return field;
   }
@@ -114,6 +118,10 @@ class Collector {
     }
     NoteCoordinates(path, ReadAttributes(*folder_, path, *node).value_or(Json()));
     CF_ASSIGN_OR_RETURN(const std::vector<Folder::Entry> entries, folder_->List(path));
+    if (node->file.empty() && std::ranges::any_of(entries, LooksLikeChunk)) {
+      dataset_.Add(path, Damaged("the folder has chunks, but no zarr.json or .zarray"));
+      return folders;
+    }
     for (const Folder::Entry& entry : entries) {
       if (entry.is_folder) folders.push_back(entry.name);
     }
@@ -148,6 +156,10 @@ absl::StatusOr<int> ZarrVersion(const Folder& folder, const std::string& path) {
   CF_ASSIGN_OR_RETURN(const std::string file, FindNodeFile(folder, path));
   if (file.empty()) return 0;
   return file == "zarr.json" ? 3 : 2;
+}
+
+bool IsZarrMetadata(const std::string& path) {
+  return std::ranges::count(kNodeFiles, Split(path, '/').back()) > 0;
 }
 
 absl::Status OpenZarr(const Folder& folder, std::span<const std::string> wanted, Dataset& dataset) {

@@ -32,6 +32,11 @@ std::string KeyEncoding::Key(ShapeView coordinates) const {
   return key;
 }
 
+bool LooksLikeChunk(const Folder::Entry& entry) {
+  const size_t dots = std::ranges::count(entry.name, '.');
+  return Fits({false, '.'}, dots + 1, entry) || Fits({true, '.'}, dots, entry);
+}
+
 absl::StatusOr<KeyEncoding> ConfirmKeys(KeyEncoding keys, size_t rank,
                                         std::span<const Folder::Entry> entries) {
   const auto in_use = [&](const KeyEncoding& candidate) {

@@ -18,6 +18,9 @@ struct KeyEncoding {
   std::string Key(ShapeView coordinates) const;
 };
 
+// Whether it is a file with a name that some encoding gives to chunks.
+bool LooksLikeChunk(const Folder::Entry& entry);
+
 // Holds the metadata's encoding against some of the entries in the array's folder,
 // since a wrong one would read as nothing but the fill value. An undeclared separator
 // is corrected, and any other contradiction is an error.

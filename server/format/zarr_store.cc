@@ -28,9 +28,8 @@ bool IsCOrder(const ZarrMetadata& metadata) {
 
 class PlainStore : public ChunkStore {
  public:
-  PlainStore(std::string path, const ZarrMetadata& metadata)
-      : path_(std::move(path)),
-        keys_(metadata.keys),
+  explicit PlainStore(const ZarrMetadata& metadata)
+      : keys_(metadata.keys),
         grid_(GridOf(metadata.shape, metadata.chunk_shape)),
         raw_(metadata.encoding.codecs.empty()),
         decoded_{.decoded_bytes = Product(metadata.chunk_shape) * metadata.type.bytes,
@@ -39,7 +38,7 @@ class PlainStore : public ChunkStore {
                  .big_endian = metadata.encoding.big_endian} {}
 
   int64_t FileOf(int64_t chunk) const override { return chunk; }
-  std::string PathOf(int64_t file) const override { return JoinPath(path_, Key(file, grid_)); }
+  std::string PathOf(int64_t file) const override { return Key(file, grid_); }
   std::string NameOf(int64_t chunk) const override { return "chunk " + Key(chunk, grid_); }
 
   absl::StatusOr<Placement> Locate(int64_t /*chunk*/, const FileStamp& file,
@@ -61,11 +60,9 @@ class PlainStore : public ChunkStore {
     return placement;
   }
 
-  const std::string& path() const { return path_; }
   const Shape& grid() const { return grid_; }
 
  private:
-  const std::string path_;
   const KeyEncoding keys_;
   const Shape grid_;
   const bool raw_;
@@ -74,8 +71,8 @@ class PlainStore : public ChunkStore {
 
 class ShardedStore final : public PlainStore {
  public:
-  ShardedStore(std::string path, const ZarrMetadata& metadata, const Sharding& sharding)
-      : PlainStore(std::move(path), metadata),
+  ShardedStore(const ZarrMetadata& metadata, const Sharding& sharding)
+      : PlainStore(metadata),
         shard_grid_(GridOf(metadata.shape, sharding.shard_shape)),
         inner_grid_(GridOf(sharding.shard_shape, metadata.chunk_shape)),
         checksum_(sharding.index.codecs.empty() ? nullptr : NewCrc32c()),
@@ -85,9 +82,7 @@ class ShardedStore final : public PlainStore {
   int64_t index_bytes() const { return Product(inner_grid_) * 16 + (checksum_ ? 4 : 0); }
 
   int64_t FileOf(int64_t chunk) const override { return Find(chunk).shard; }
-  std::string PathOf(int64_t file) const override {
-    return JoinPath(path(), Key(file, shard_grid_));
-  }
+  std::string PathOf(int64_t file) const override { return Key(file, shard_grid_); }
   std::string NameOf(int64_t chunk) const override {
     const Slot slot = Find(chunk);
     return fmt::format("shard {}, chunk {}", Key(slot.shard, shard_grid_),
@@ -153,7 +148,7 @@ class ShardedStore final : public PlainStore {
 
 }  // namespace
 
-absl::StatusOr<Field> ZarrField(const std::string& path, const ZarrMetadata& metadata) {
+absl::StatusOr<Field> ZarrField(const ZarrMetadata& metadata) {
   Field field{.type = metadata.type,
               .shape = metadata.shape,
               .dimensions = metadata.dimensions,
@@ -165,10 +160,10 @@ absl::StatusOr<Field> ZarrField(const std::string& path, const ZarrMetadata& met
     field.dimensions.assign(field.shape.size(), "");
   for (const std::string& name : field.codec_names) CF_RETURN_IF_ERROR(field.codecs.Append(name));
   if (!metadata.sharding) {
-    field.store = std::make_shared<PlainStore>(path, metadata);
+    field.store = std::make_shared<PlainStore>(metadata);
     return field;
   }
-  auto store = std::make_shared<ShardedStore>(path, metadata, *metadata.sharding);
+  auto store = std::make_shared<ShardedStore>(metadata, *metadata.sharding);
   field.shared_index_bytes = store->index_bytes();
   field.store = std::move(store);
   field.codec_names.emplace_back("sharded");

@@ -43,8 +43,7 @@ absl::StatusOr<FileStamp> FileStamp::Of(int fd) {
 bool FileStamp::is_folder() const { return S_ISDIR(mode); }
 
 bool FileStamp::SameContent(const FileStamp& other) const {
-  return device == other.device && inode == other.inode && size == other.size &&
-         modified_ns == other.modified_ns;
+  return SameFile(other) && size == other.size && modified_ns == other.modified_ns;
 }
 
 bool FileStamp::WrittenAfter(int64_t time_ns) const {

@@ -24,6 +24,9 @@ struct FileStamp {
   static absl::StatusOr<FileStamp> Of(int fd);
 
   bool is_folder() const;
+  bool SameFile(const FileStamp& other) const {
+    return device == other.device && inode == other.inode;
+  }
 
   // These two overlook a change of owner, mode or links.
   bool SameContent(const FileStamp& other) const;

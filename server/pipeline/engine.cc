@@ -10,6 +10,18 @@ constexpr int64_t kOpenFiles = 256;
 
 }  // namespace
 
+int64_t WorkingBytes(const Sampling& sampling) {
+  double bytes = 0;
+  for (const Field& field : sampling.dataset.fields) {
+    if (!SamplesShareChunks(field) || (field.plain() && !sampling.rule.shuffle)) continue;
+    const int64_t chunks =
+        CeilDiv(sampling.mixed_samples, field.chunk_rows()) * field.band_chunks();
+    bytes +=
+        static_cast<double>(chunks) * static_cast<double>(MemoryPool::Charge(field.chunk_bytes()));
+  }
+  return static_cast<int64_t>(std::min<double>(bytes, kMaxBytes));
+}
+
 Engine::Engine(const EngineOptions& engine_options, std::unique_ptr<Reader> file_reader)
     : options(engine_options),
       workers("cf-worker", options.threads),
@@ -32,7 +44,8 @@ Engine::~Engine() {
 absl::Status Engine::CheckLoad(int64_t bytes) const {
   if (bytes <= options.memory_bytes / 2) return absl::OkStatus();
   return TooLarge(
-      "reading and decoding it takes {}, which needs a daemon with --memory {}; this one has {}",
+      "reading and decoding it takes {}, which needs a daemon with --memory {} (or "
+      "CHUNKFEED_MEMORY); this one has {}",
       FormatSize(bytes), FormatSize(2 * std::min(bytes, kMaxBytes)),
       FormatSize(options.memory_bytes));
 }
@@ -51,12 +64,12 @@ absl::Status Engine::CheckFits(Sampling& sampling) const {
     CF_RETURN_IF_ERROR(Within(context + ", a shard's index",
                               CheckLoad(MemoryPool::Charge(field.shared_index_bytes))));
   }
-  if (sampling.mixed_bytes > chunk_room()) {
+  if (const int64_t bytes = WorkingBytes(sampling); bytes > chunk_room()) {
     sampling.warnings.push_back(fmt::format(
-        "{}: the shuffle mixes {} at a time, more than the daemon can keep, so chunks will be "
-        "decoded many times; give it --memory {} or lower shuffle_buffer",
-        sampling.dataset.name, FormatSize(sampling.mixed_bytes),
-        FormatSize(2 * std::min(sampling.mixed_bytes, kMaxBytes))));
+        "{}: {} of chunks are in use at a time, more than the daemon can keep, so they will be "
+        "decoded many times; raise its --memory (or CHUNKFEED_MEMORY) to {}{}",
+        sampling.dataset.name, FormatSize(bytes), FormatSize(2 * bytes),
+        sampling.rule.shuffle ? ", or lower shuffle_buffer" : ""));
   }
   return absl::OkStatus();
 }

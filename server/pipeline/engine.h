@@ -17,6 +17,9 @@ struct EngineOptions {
   size_t threads = 1;
 };
 
+// The memory that a stream's chunks take if none is to be decoded twice.
+int64_t WorkingBytes(const Sampling& sampling);
+
 // What all streams share: the reader, the workers, the memory and the cache.
 //
 // Two things hold memory for as long as a client likes: frames, and lists of indices.

@@ -82,6 +82,8 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     for (const Visit* visit : visits_.visits) {
       absl::StatusOr<Placement> placement =
           field_.store->Locate(visit->chunk, file_->file.stamp(), index);
+      // A scalar is served as one row.
+      if (placement.ok() && placement->strides.empty()) placement->strides = {field_.type.bytes};
       if (!placement.ok()) {
         assembly_->Fail(part_, *visit, placement.status());
       } else if (placement->missing) {
@@ -122,7 +124,12 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   bool NeedsLoading(const ChunkLoad& load) {
     const Visit& visit = *load.visit;
     if (const absl::Status fits = engine_.CheckLoad(LoadBytes(field_, load)); !fits.ok()) {
-      assembly_->Fail(part_, visit, fits);
+      const int64_t stored = load.placement.stored_bytes();
+      const bool absurd = stored > 2 * field_.codecs.StoredBound(load.placement.decoded_bytes);
+      assembly_->Fail(part_, visit,
+                      absurd ? Damaged("it has {} bytes, far too many for a chunk of {}", stored,
+                                       load.placement.decoded_bytes)
+                             : fits);
       return false;
     }
     context_.NoteNeeded(part_.field, visit.chunk);

@@ -6,6 +6,12 @@
 #include "server/pipeline/spread.h"
 
 namespace chunkfeed::server {
+namespace {
+
+// Their records lie outside the budget. This many still keep a disk's queue full.
+constexpr int64_t kMostVisitsUnderWay = 4096;
+
+}  // namespace
 
 Lookahead::Lookahead(std::shared_ptr<StreamContext> context, const Order& order,
                      const Cutter& cutter)
@@ -14,19 +20,21 @@ Lookahead::Lookahead(std::shared_ptr<StreamContext> context, const Order& order,
   int64_t band_bytes = 0;
   for (size_t i = 0; i < fields.size(); ++i) {
     if (!SamplesShareChunks(fields[i])) continue;
-    const int64_t bytes =
-        std::min(fields[i].chunk_shape[0], fields[i].shape[0]) * fields[i].row_bytes();
+    const int64_t bytes = fields[i].chunk_rows() * fields[i].row_bytes();
     // In sequence, the credited pieces already reach over small chunks.
     if (order.sequential() && (fields[i].plain() || bytes <= 2 * kTaskBytes)) continue;
     fields_.push_back(i);
     band_bytes += bytes;
+    band_chunks_ += fields[i].band_chunks();
   }
   if (fields_.empty()) return;
   const Engine& engine = context_->engine;
   bands_ahead_ =
       std::min(engine.chunk_room() / 4 / band_bytes, static_cast<int64_t>(engine.options.threads));
   next_bands_.resize(fields.size());
-  if (context_->sampling.mixed_bytes > engine.chunk_room() / 2) fields_.clear();
+  if (WorkingBytes(context_->sampling) > engine.chunk_room() / 2 ||
+      band_chunks_ > kMostVisitsUnderWay)
+    fields_.clear();
 }
 
 void Lookahead::After(const Cut& cut) {
@@ -44,8 +52,10 @@ void Lookahead::LoadNextGroup(const Cut& cut) {
   const int64_t size = cut.group.end - cut.group.begin;
   const double share = static_cast<double>(cut.last_position + 1 - cut.group.begin) /
                        (0.75 * static_cast<double>(size));
-  const auto due =
-      static_cast<size_t>(std::min(share, 1.0) * static_cast<double>(block_samples_.size()));
+  const size_t room = std::max<int64_t>(kMostVisitsUnderWay - *under_way_, 0) / band_chunks_;
+  const size_t due = std::min(
+      blocks_loaded_ + room,
+      static_cast<size_t>(std::min(share, 1.0) * static_cast<double>(block_samples_.size())));
   if (due <= blocks_loaded_) return;
   const auto samples = std::span(block_samples_).first(due).subspan(blocks_loaded_);
   blocks_loaded_ = due;
@@ -61,7 +71,7 @@ void Lookahead::LoadNextBands(const Cut& cut) {
     int64_t& band = next_bands_[field];
     for (band = std::max(band, current + 1); band <= current + bands_ahead_; ++band) {
       const int64_t sample = band * rows;
-      if (sample >= order_.length()) break;
+      if (sample >= order_.length() || *under_way_ >= kMostVisitsUnderWay) break;
       Load(field, {&sample, 1}, [](int64_t sample_end) { return sample_end - 1; });
     }
   }
@@ -71,8 +81,11 @@ void Lookahead::Load(size_t field, std::span<const int64_t> samples, LastUse las
   std::vector<Part> parts;
   parts.push_back(
       PlanPart(context_->field(field), cutter_.WholeSlab(field), samples, nullptr, last_use));
-  context_->engine.workers.Post([context = context_, parts = std::move(parts)]() mutable {
-    Assembly::Start(context, std::move(parts), [](const absl::Status&) {});
+  const int64_t visits = std::ssize(parts[0].visits);
+  *under_way_ += visits;
+  auto done = [under_way = under_way_, visits](const absl::Status&) { *under_way -= visits; };
+  context_->engine.workers.Post([context = context_, parts = std::move(parts), done]() mutable {
+    Assembly::Start(context, std::move(parts), done);
   });
 }
 

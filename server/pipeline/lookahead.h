@@ -28,6 +28,9 @@ class Lookahead {
   const Order& order_;
   const Cutter& cutter_;
   std::vector<size_t> fields_;  // those worth loading early
+  int64_t band_chunks_ = 0;     // that one sample of them touches
+  const std::shared_ptr<std::atomic<int64_t>> under_way_ =
+      std::make_shared<std::atomic<int64_t>>(0);
 
   int64_t group_ = -1;
   std::vector<int64_t> block_samples_;  // of the next group

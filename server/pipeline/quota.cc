@@ -34,6 +34,11 @@ int64_t Quota::available() const {
   return free_;
 }
 
+bool Quota::has_waiters() const {
+  const MutexLock lock(mutex_);
+  return !waiters_.empty();
+}
+
 void Quota::Release(int64_t amount) {
   const MutexLock lock(mutex_);
   free_ += amount;

@@ -30,6 +30,7 @@ class Quota {
 
   int64_t limit() const { return limit_; }
   int64_t available() const;
+  bool has_waiters() const;
 
  private:
   struct Waiter {

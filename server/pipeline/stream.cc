@@ -54,6 +54,9 @@ absl::StatusOr<IndexList> IndexList::Reserve(Engine& engine, int64_t count) {
 absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sampling,
                                                      StreamOptions options) {
   CF_RETURN_IF_ERROR(Within(sampling.dataset.name, Check(sampling, options)));
+  for (Field& field : sampling.dataset.fields) {
+    CF_RETURN_IF_ERROR(Within(sampling.dataset.Context(field.name), field.Pin()));
+  }
   // Tasks hold the inner pointer, so the caller's can end before them.
   const std::shared_ptr<Stream> stream(new Stream(engine, std::move(sampling), std::move(options)));
   return std::shared_ptr<Stream>(stream.get(), [stream](Stream*) { stream->Cancel(); });
@@ -77,8 +80,8 @@ void Stream::Credit(int64_t batches) {
   Wake();
 }
 
-// A stream holds at most a quarter of what the others leave, so that clients that have
-// stopped reading cannot take it all between them.
+// A stream holds at most a quarter of what the others leave, or else one piece, so that clients
+// that have stopped reading take little between them.
 bool Stream::CanCut() const {
   if (failed_ || cut_rows_ >= credited_rows_) return false;
   return held_pieces_ == 0 ||

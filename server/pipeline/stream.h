@@ -42,7 +42,7 @@ struct StreamCounters {
 // Thread-safe.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
-  // `sampling` has passed Engine::CheckFits. Dropping the result cancels the stream.
+  // `sampling` has passed Engine::CheckFits. It blocks. Dropping the result cancels the stream.
   static absl::StatusOr<std::shared_ptr<Stream>> Open(Engine& engine, Sampling sampling,
                                                       StreamOptions options);
 

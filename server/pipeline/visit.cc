@@ -59,7 +59,7 @@ Part PlanPart(const Field& field, const Slab& slab, std::span<const int64_t> sam
   part.strides.insert(part.strides.begin(), Product(slab.extent) * part.item_bytes);
 
   const int64_t chunk_rows = field.chunk_shape[0];
-  const int64_t band_chunks = Product(ShapeView(GridOf(field.shape, field.chunk_shape)).subspan(1));
+  const int64_t band_chunks = field.band_chunks();
   part.runs = RunsByBand(samples, chunk_rows);
   for (auto begin = part.runs.begin(); begin != part.runs.end();) {
     const int64_t band = begin->band;

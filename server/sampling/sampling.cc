@@ -36,6 +36,7 @@ absl::StatusOr<std::vector<Field>> DefaultFields(const Dataset& dataset,
     warnings.push_back(fmt::format("{} is left out: {}", dataset.Context(refusal.name),
                                    MessageOf(refusal.reason)));
   }
+  if (dataset.fields.empty()) return NotFound("{}: the group has no arrays", dataset.name);
   if (fields.empty()) {
     return BadArgument("{}: it has no arrays but coordinates; name some in fields", dataset.name);
   }
@@ -91,8 +92,6 @@ absl::Status ListOutputs(bool as_stored, Sampling& sampling) {
   return absl::OkStatus();
 }
 
-int64_t ChunkRows(const Field& field) { return std::min(field.chunk_shape[0], field.shape[0]); }
-
 void ChooseBlocks(int64_t buffer_bytes, Sampling& sampling) {
   OrderRule& rule = sampling.rule;
   int64_t sample_bytes = 0;
@@ -100,15 +99,15 @@ void ChooseBlocks(int64_t buffer_bytes, Sampling& sampling) {
   for (const Field& field : sampling.dataset.fields) {
     if (!SamplesShareChunks(field)) continue;
     sample_bytes += field.row_bytes();
-    lead = std::max(lead, {field.row_bytes(), ChunkRows(field)});
+    lead = std::max(lead, {field.row_bytes(), field.chunk_rows()});
   }
-  sampling.mixed_bytes = sample_bytes * rule.samples;
-  if (sampling.mixed_bytes <= buffer_bytes) return;
+  sampling.mixed_samples = rule.samples;
+  if (sample_bytes * rule.samples <= buffer_bytes) return;
   rule.block_samples = lead.second;
   const int64_t block_bytes = rule.block_samples * sample_bytes;
   rule.buffer_blocks = std::max<int64_t>(1, buffer_bytes / block_bytes);
   const int64_t blocks = CeilDiv(rule.samples, rule.block_samples);
-  sampling.mixed_bytes = CeilDiv(blocks, CountGroups(rule, blocks)) * block_bytes;
+  sampling.mixed_samples = CeilDiv(blocks, CountGroups(rule, blocks)) * rule.block_samples;
 }
 
 std::map<std::string, std::string> Fingerprint(const Sampling& sampling,
@@ -135,7 +134,7 @@ bool SamplesShareChunks(const Field& field) {
   for (size_t axis = 1; axis < field.shape.size(); ++axis) {
     run_bytes *= std::min(field.chunk_shape[axis], field.shape[axis]);
   }
-  return ChunkRows(field) > 1 && run_bytes > 0 && !(field.plain() && run_bytes >= kOwnReadBytes);
+  return field.chunk_rows() > 1 && run_bytes > 0 && !(field.plain() && run_bytes >= kOwnReadBytes);
 }
 
 absl::StatusOr<Sampling> MakeSampling(const Dataset& dataset, const SamplingOptions& options) {

@@ -38,8 +38,8 @@ struct Sampling {
   // One for each field, then "_indices" and "_valid".
   std::vector<Output> outputs;
   OrderRule rule;
-  // What the shuffle mixes at one time, which has to stay decoded. 0 if not shuffled.
-  int64_t mixed_bytes = 0;
+  // How many the order mixes at one time. Their chunks have to stay decoded.
+  int64_t mixed_samples = 1;
   // All that `rule` depends on, by name, so that a state from another order can be refused.
   std::map<std::string, std::string> fingerprint;
   std::vector<std::string> warnings;

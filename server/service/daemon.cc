@@ -22,12 +22,13 @@ grpc::Status Reply(absl::StatusOr<Response> result, Response* response) {
   return ToGrpc(result.status());
 }
 
+// For a daemon that listens. A private one watches its clients' processes instead.
 void Configure(grpc::ServerBuilder& builder) {
   // Or a second daemon could bind the same port and take some of the clients.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // A client whose host has vanished is dropped within a minute.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 20'000);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 40'000);
+  // A client whose host has vanished is dropped, but not one that a debugger holds for a while.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 540'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
 }
@@ -136,7 +137,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const Folder& root, Engine
                                                       const std::vector<std::string>& addresses) {
   grpc_init();  // and never shut down, which can wait ten seconds for one of its threads
   grpc::ServerBuilder builder;
-  Configure(builder);
+  if (!addresses.empty()) Configure(builder);
   std::vector<int> ports(addresses.size());
   for (size_t i = 0; i < addresses.size(); ++i) {
     builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports[i]);

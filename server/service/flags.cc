@@ -47,9 +47,9 @@ int64_t SizeFlag(const char* flag, const std::string& text, int64_t otherwise) {
 }
 
 void SettleSizes(const std::string& memory, const std::string& cache, EngineOptions& engine) {
-  engine.memory_bytes =
-      SizeFlag("--memory", memory, std::clamp(AllowedMemory() / 4, kLeastMemory, 16 * kGiB));
-  engine.cache_bytes = SizeFlag("--cache", cache, engine.memory_bytes / 2);
+  engine.memory_bytes = SizeFlag("--memory or CHUNKFEED_MEMORY", memory,
+                                 std::clamp(AllowedMemory() / 4, kLeastMemory, 16 * kGiB));
+  engine.cache_bytes = SizeFlag("--cache or CHUNKFEED_CACHE", cache, engine.memory_bytes / 2);
   if (engine.memory_bytes < kLeastMemory) {
     throw CLI::ValidationError("--memory", "must be at least " + FormatSize(kLeastMemory));
   }

@@ -20,6 +20,9 @@ constexpr int64_t kFrameBytes = kMiB;
 constexpr auto kPollEvery = 4ms;
 constexpr auto kReportEvery = 200ms;
 
+// A client that takes no frame for this long may lose its stream, if others wait for room.
+constexpr Clock::duration kStalledAfter = 2s;
+
 absl::Status Gone() { return absl::CancelledError("the client has gone"); }
 
 // The piece stays in memory until gRPC has let go of the slice.
@@ -115,7 +118,7 @@ absl::Status StreamCall::SendAll() {
       CF_RETURN_IF_ERROR(SendPiece(piece));
       continue;
     }
-    Poll(/*wait=*/false);
+    Poll(0s);
     const StreamCounters counters = stream_->counters();
     const int64_t work = counters.bytes_read + counters.chunks_decoded;
     if (work != reported_work && Clock::now() - reported_at > kReportEvery) {
@@ -172,8 +175,16 @@ absl::Status StreamCall::Send(v1::StreamResponse& head, std::optional<grpc::Slic
   wire.Write(grpc::ByteBuffer(slices.data(), slices[1].size() > 0 ? 2 : 1), &write_);
   absl::Status status;
   while (write_ == Operation::kPending) {
-    Poll();
+    Poll(kStalledAfter / 4);
     status.Update(TakeCredit());
+    if (status.ok() && Clock::now() - start > kStalledAfter && engine_.frames.has_waiters()) {
+      spdlog::warn(
+          "{}: dropping a client that gave credit and does not read, since others need its memory",
+          stream_->sampling().dataset.name);
+      status = Gone();
+      stream_->Cancel();
+      context.TryCancel();
+    }
   }
   network_seconds_ += SecondsSince(start);
   return write_ == Operation::kDone ? status : Gone();
@@ -205,11 +216,11 @@ absl::Status StreamCall::TakeCredit() {
   return absl::OkStatus();
 }
 
-// Takes one event.
-void StreamCall::Poll(bool wait) {
+// Takes one event, if it comes in time.
+void StreamCall::Poll(Clock::duration longest) {
   void* tag = nullptr;
   bool ok = false;
-  const gpr_timespec deadline = (wait ? gpr_inf_future : gpr_time_0)(GPR_CLOCK_MONOTONIC);
+  const auto deadline = std::chrono::system_clock::now() + longest;
   if (queue.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
   *static_cast<Operation*>(tag) = ok ? Operation::kDone : Operation::kFailed;
 }

@@ -37,7 +37,7 @@ class StreamCall {
   void StartRead();
   absl::StatusOr<v1::StreamRequest> TakeRequest();
   absl::Status TakeCredit();
-  void Poll(bool wait = true);
+  void Poll(Clock::duration longest = std::chrono::hours(1));
 
   const Folder& root_;
   Engine& engine_;

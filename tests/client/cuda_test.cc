@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <thread>
+
 #include "chunkfeed/loader.h"
 #include "tests/support/files.h"
 #include "tests/support/reference.h"
@@ -91,6 +93,27 @@ TEST_F(Cuda, FencesEveryStreamThatUsesABatch) {
     Launch(nullptr, batch);
   }
   ExpectAllRight();
+}
+
+TEST_F(Cuda, FencesAPerThreadStreamWhoseBatchAnotherThreadDrops) {
+  void* per_thread = reinterpret_cast<void*>(2);  // NOLINT(performance-no-int-to-ptr)
+  Loader loader(DataPath("wide.npy"),
+                {.batch_size = 4, .device = "cuda", .cuda_stream = per_thread, .prefetch = 2});
+  while (std::optional<Batch> batch = loader.Next()) {
+    Launch(per_thread, *batch);
+    std::thread([&] { batch.reset(); }).join();
+  }
+  ExpectAllRight();
+}
+
+TEST_F(Cuda, LosesNoBatchToAFailedFence) {
+  Loader loader(DataPath("ten.npy"), {.batch_size = 2, .device = "cuda"});
+  loader.Next();
+  cuda::FailNextConsumerWait();
+  EXPECT_THROW(loader.Next(), Error);
+  EXPECT_THROW(loader.Next(), Error);
+  loader.LoadState(loader.SaveState());
+  EXPECT_EQ(loader.begin()->indices()[0], 2);
 }
 
 TEST_F(Cuda, SurvivesAbandonedPassesAndBatchesThatOutliveTheLoader) {

@@ -70,7 +70,7 @@ std::string Receive(std::vector<Sent> frames) {
        std::make_shared<SlotPool>(test::Must(SlotMakerFor("cpu")), layout->slot_bytes, 2), 2});
   std::string seen;
   for (int i = 0; i < 2; ++i) {
-    const absl::StatusOr<Batch> batch = receiver.Take();
+    const absl::StatusOr<Batch> batch = receiver.Take(nullptr);
     if (!batch.ok()) return seen + MessageOf(batch.status());
     seen.append(static_cast<char*>(batch->arrays()[0].data), batch->arrays()[0].bytes).append(" ");
   }

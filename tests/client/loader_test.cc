@@ -232,7 +232,11 @@ TEST_F(LoaderTest, ThrowsInAForkedChildAndGoesOnInTheParent) {
       loader->Next();
     } catch (const Error&) {
       loader.reset();
-      _exit(42);
+    }
+    try {
+      Ten();
+    } catch (const Error&) {
+      _exit(loader ? 1 : 42);
     }
     _exit(1);
   }

@@ -117,6 +117,15 @@ def test_damaged_metadata_is_not_passed_over(tmp_path):
     run("probe", tmp_path / "s.zarr", "--fields", "u")
 
 
+def test_an_array_that_lost_its_metadata_is_not_passed_over(tmp_path):
+    group = zarr.create_group(tmp_path, zarr_format=2)
+    for name in "xy":
+        group.create_array(name, data=VALUES)
+    (tmp_path / "y/.zarray").unlink()
+    assert 'field "y": the folder has chunks, but no' in run("probe", tmp_path, status=1).stderr
+    assert "name the folder" in run("ls", tmp_path / "x/.zarray", status=1).stderr
+
+
 def test_damaged_npy_files(tmp_path, error_of):
     good = (tmp_path / "good.npy").read_bytes()
     (tmp_path / "f").mkdir()

@@ -27,9 +27,9 @@ def stream(pb, serve):
     """Starts a stream. Gives its header, its further responses, and a way to send requests."""
     channels, queues = {}, []
 
-    def start(path, root=DATA, indices=None, sampling=None, **options):
+    def start(path, root=DATA, indices=None, sampling=None, flags=(), **options):
         if root not in channels:
-            address = serve(root).address
+            address = serve(root, *flags).address
             channels[root] = grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)])
         call = channels[root].stream_stream(
             "/chunkfeed.v1.Feed/Stream",
@@ -121,6 +121,16 @@ def test_a_file_cut_short_mid_stream_fails_only_that_stream(stream, tmp_path):
     with pytest.raises(grpc.RpcError, match=r"a\.npy: field.*chunk at row 0: it was changed"):
         collect(*hurt)
     assert collect(*other)["data"].tolist() == list(range(5000))
+
+
+def test_clients_that_stop_reading_do_not_starve_the_others(stream):
+    stalled = [
+        stream("wide.npy", indices=[0] * 2000, flags=["--memory", "16MiB"]) for _ in range(12)
+    ]
+    for _, _, send in stalled:
+        send(credit=1000)
+    for _ in range(5):
+        assert np.array_equal(collect(*stream("wide.npy"))["data"], np.load(DATA / "wide.npy"))
 
 
 def test_wrong_requests_are_refused(pb, stream):

@@ -9,6 +9,7 @@
 #include <list>
 #include <map>
 #include <mutex>
+#include <utility>
 
 namespace chunkfeed::test::cuda {
 namespace {
@@ -47,6 +48,7 @@ std::mutex mutex;
 thread_local int context_depth = 0;
 Fence removed_fence = Fence::kNone;
 int allocations_left = INT_MAX;
+bool fail_consumer_wait = false;
 int live_objects = 0;
 int copies_queued = 0;
 std::vector<std::string> faults;
@@ -55,6 +57,10 @@ std::map<uintptr_t, DeviceMemory> device_memory;
 std::map<uintptr_t, size_t> host_memory;
 
 Stream& StreamOf(void* handle) {
+  if (reinterpret_cast<uintptr_t>(handle) == 2) {  // cudaStreamPerThread
+    thread_local Stream& own = streams.emplace_back();
+    return own;
+  }
   return handle == nullptr ? streams.front() : *static_cast<Stream*>(handle);
 }
 
@@ -124,6 +130,11 @@ void Reset(Fence removed) {
 void LimitAllocations(int count) {
   const std::lock_guard lock(mutex);
   allocations_left = count;
+}
+
+void FailNextConsumerWait() {
+  const std::lock_guard lock(mutex);
+  fail_consumer_wait = true;
 }
 
 void* NewStream() {
@@ -223,6 +234,7 @@ int cuStreamDestroy_v2(void* /*stream*/) {
 int cuStreamWaitEvent(void* handle, void* event, unsigned /*flags*/) {
   return Call([&] {
     Stream& stream = StreamOf(handle);
+    if (!stream.copies && std::exchange(fail_consumer_wait, false)) return kInvalidValue;
     if (removed_fence == (stream.copies ? Fence::kCopyWaits : Fence::kConsumerWaits)) return 0;
     const Known& known = *static_cast<Known*>(event);
     Enqueue(stream, [known] { RunUpTo(known); });

@@ -28,6 +28,9 @@ void Reset(Fence removed = Fence::kNone);
 // Allocations beyond this many more will fail.
 void LimitAllocations(int count);
 
+// The next wait by a consumer's stream will fail.
+void FailNextConsumerWait();
+
 void* NewStream();
 
 // Queues work that reads device memory.

@@ -121,6 +121,7 @@ def named_datasets(root):
     rows = random_values((2048, 256), "f4")
     yield store("rows.zarr", rows, chunks=(32, 256))
     yield store("shards.zarr", rows, chunks=(8, 256), shards=(512, 256), compressors=None)
+    yield store("columns.zarr", rows, chunks=(2048, 8))
     yield store("one_each.zarr", rows[:64], chunks=(1, 256))
     yield store("volume.zarr", random_values((1, 64, 256, 256), "u2"), chunks=(1, 8, 64, 64))
     for name, values in [("rows.npy", rows), ("ten.npy", np.arange(10, dtype="i4"))]:

@@ -83,7 +83,7 @@ TEST(ZarrMetadata, WhateverDamagedMetadataAllowsLiesInsideTheFile) {
                  values[random() % values.size()]);
     const absl::StatusOr<ZarrMetadata> metadata = ParseZarrV3(Json::Parse(text).value_or(Json()));
     if (!metadata.ok() || Product(metadata->shape) == 0) continue;
-    const absl::StatusOr<Field> field = ZarrField("", *metadata);
+    const absl::StatusOr<Field> field = ZarrField(*metadata);
     if (!field.ok() || field->shared_index_bytes > 100'000) continue;
     std::vector<uint64_t> index(field->shared_index_bytes / 8 + 1, 8192);
     index[0] = random() % 2 == 0 ? random() % 300'000 : UINT64_MAX - random() % 9000;

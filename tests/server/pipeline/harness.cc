@@ -95,3 +95,10 @@ bool Harness::FreesAll() const {
 }
 
 }  // namespace chunkfeed::test
+
+// A Status's reference count falls inside the distribution's Abseil, where ThreadSanitizer
+// cannot see it, so it takes the last owner's delete for a race.
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" __attribute__((visibility("default"))) const char* __tsan_default_suppressions() {
+  return "race:absl::*Status::Unref\n";
+}

@@ -93,6 +93,33 @@ TEST(Stream, FailsRatherThanFillInADatasetThatIsDeleted) {
   EXPECT_THAT(MessageOf(consumer.TakeAll()), HasSubstr("changed while the dataset was being read"));
 }
 
+TEST(Stream, KeepsToItsArrayWhenAnotherIsRenamedIntoPlace) {
+  const Scratch scratch;
+  scratch.Copy("rows.zarr");
+  scratch.Copy("one_each.zarr");
+  WriteFile(scratch / "group/zarr.json", R"({"zarr_format": 3, "node_type": "group"})");
+  std::filesystem::rename(scratch / "rows.zarr", scratch / "group/data");
+  Harness harness({64 * kMiB, 0, 2}, 0, scratch.path());
+  Consumer consumer = Must(harness.Open({"group"}));
+  ASSERT_EQ(consumer.Take(2), absl::OkStatus());
+  std::filesystem::rename(scratch / "group/data", scratch / "old");
+  std::filesystem::rename(scratch / "one_each.zarr", scratch / "group/data");
+  ASSERT_EQ(consumer.TakeAll(), absl::OkStatus());
+  EXPECT_TRUE(consumer.Matches(Truth("rows.zarr")));
+}
+
+TEST(Stream, WarnsWhereItsChunksCannotStayDecoded) {
+  const auto warnings = [](int64_t memory_bytes, const Job& job) {
+    Harness harness({memory_bytes, 0, 1});
+    return std::vector(Must(harness.Open(job)).stream().sampling().warnings);
+  };
+  EXPECT_THAT(warnings(2 * kMiB, {"rows.zarr", {.shuffle = true}}),
+              testing::ElementsAre(HasSubstr("decoded many times")));
+  EXPECT_THAT(warnings(2 * kMiB, {"rows.zarr", kGrouped}), testing::IsEmpty());
+  EXPECT_THAT(warnings(512 * kKiB, {"columns.zarr"}),
+              testing::ElementsAre(HasSubstr("decoded many times")));
+}
+
 TEST(Stream, ReadsOnlyTheInnerChunksThatItNeeds) {
   Harness harness;
   harness.Run({.dataset = "shards.zarr", .indices = {{3, 100, 101, 400}}});
