@@ -8,6 +8,9 @@ import socket
 import statistics
 import subprocess
 import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -52,19 +55,31 @@ def cpu_seconds(pid: int) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def one_round(address: str, daemon_pid: int, seconds: int, batch_size: int) -> dict[str, float]:
-    limit = iperf3_rate(seconds)
-    before = cpu_seconds(daemon_pid)
+@contextmanager
+def daemon(root: str, cache: str) -> Iterator[tuple[str, int]]:
+    """Gives its address and process id."""
+    command = [str(BIN / "chunkfeedd"), "--root", root, "--listen", "127.0.0.1:0"]
+    command += ["--memory", "4GiB", "--cache", cache]
+    with subprocess.Popen(
+        command, stderr=subprocess.STDOUT, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield wait_for(r"listening on (\S+)", process), process.pid
+        finally:
+            process.terminate()
+
+
+def measure(server: tuple[str, int], limit: float, *flags: str) -> dict[str, float]:
+    address, pid = server
+    before = cpu_seconds(pid)
     probe = [str(BIN / "chunkfeed"), "probe", "tiles.npy", "--server", address, "--shuffle"]
-    probe += ["--batch-size", str(batch_size), "--seconds", str(seconds), "--json"]
-    stats = json.loads(subprocess.check_output(probe))
+    stats = json.loads(subprocess.check_output([*probe, "--json", *flags]))
     gigabytes = stats["bytes"] / 1e9
     return {
-        "iperf3, GB/s": limit,
-        "chunkfeed, GB/s": stats["bytes_per_second"] / 1e9,
-        "share of iperf3": stats["bytes_per_second"] / 1e9 / limit,
-        "client CPU, s/GB": stats["client_cpu_seconds"] / gigabytes,
-        "daemon CPU, s/GB": (cpu_seconds(daemon_pid) - before) / gigabytes,
+        "GB/s": stats["bytes_per_second"] / 1e9,
+        "of iperf3": stats["bytes_per_second"] / 1e9 / limit,
+        "client s/GB": stats["client_cpu_seconds"] / gigabytes,
+        "daemon s/GB": (cpu_seconds(pid) - before) / gigabytes,
     }
 
 
@@ -72,26 +87,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--seconds", type=int, default=4)
-    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--batch-size", default="32")
     options = parser.parse_args()
+    batch = ["--batch-size", options.batch_size]
+    timed = [*batch, "--seconds", str(options.seconds)]
+    results = defaultdict(list)
     with tempfile.TemporaryDirectory() as root:
         write_tiles(Path(root, "tiles.npy"))
-        command = [str(BIN / "chunkfeedd"), "--root", root, "--listen", "127.0.0.1:0", "--cache=0"]
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-        ) as daemon:
-            try:
-                address = wait_for(r"listening on (\S+)", daemon)
-                rounds = [
-                    one_round(address, daemon.pid, options.seconds, options.batch_size)
-                    for _ in range(options.rounds)
-                ]
-            finally:
-                daemon.terminate()
-    print(f"{'':18} median  least   most")
-    for name in rounds[0]:
-        values = [each[name] for each in rounds]
-        print(f"{name:18} {statistics.median(values):6.2f} {min(values):6.2f} {max(values):6.2f}")
+        for _ in range(options.rounds):
+            limit = iperf3_rate(options.seconds)
+            results["iperf3"].append({"GB/s": limit})
+            with daemon(root, "2GiB") as server:
+                results["first epoch"].append(measure(server, limit, *batch))
+                results["daemon's cache"].append(measure(server, limit, *timed))
+            with daemon(root, "0") as server:
+                results["page cache"].append(measure(server, limit, *timed))
+    for name, rounds in results.items():
+        print(name)
+        for figure in rounds[0]:
+            values = [each[figure] for each in rounds]
+            spread = f"{min(values):.2f} to {max(values):.2f}"
+            print(f"  {figure:12} {statistics.median(values):.2f} ({spread})")
 
 
 if __name__ == "__main__":

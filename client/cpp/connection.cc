@@ -258,8 +258,8 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& serve
 
 absl::StatusOr<std::string> Connection::Resolve(const std::string& path) const {
   CF_ASSIGN_OR_RETURN(std::string resolved, channel_->server.address.empty()
-                                                      ? Absolute(path)
-                                                      : absl::StatusOr<std::string>(path));
+                                                ? Absolute(path)
+                                                : absl::StatusOr<std::string>(path));
   if (Printable(resolved) == resolved) return resolved;
   return BadArgument("{}: a path must be UTF-8, without control characters", Printable(resolved));
 }

@@ -17,8 +17,7 @@ void GatherOrList(Assembly& assembly, const Part& part, std::vector<FileVisits>&
   for (const Visit& visit : part.visits) {
     if (const ChunkRef chunk = context.engine.cache.Find(
             context.claimant, {part.field, visit.chunk}, visit.last_use)) {
-      Gather(part, visit, chunk->buffer.bytes().data(), chunk->strides);
-      assembly.Finish();
+      assembly.FinishFrom(part, visit, chunk);
     } else {
       misses.emplace_back(store.FileOf(visit.chunk), &visit);
     }
@@ -60,7 +59,20 @@ Assembly::Assembly(std::shared_ptr<StreamContext> context, std::vector<Part> par
 Assembly::~Assembly() {
   // A visit that was dropped would leave another sample's bytes in the buffer.
   if (unfinished_ != 0) status_.Update(OurBug("{} chunks were not visited", unfinished_.load()));
-  done_(std::move(status_));
+  status_.ok() ? done_(std::move(loans_)) : done_(status_);
+}
+
+void Assembly::FinishFrom(const Part& part, const Visit& visit, const ChunkRef& chunk) {
+  const Bytes bytes = chunk->buffer.bytes();
+  if (const std::byte* destination =
+          part.may_borrow ? WholeChunkDestination(part, visit, chunk->strides, std::ssize(bytes))
+                          : nullptr) {
+    const MutexLock lock(mutex_);
+    loans_.push_back({destination, chunk});
+  } else {
+    Gather(part, visit, bytes.data(), chunk->strides);
+  }
+  Finish();
 }
 
 void Assembly::Fail(const Part& part, const Visit& visit, const absl::Status& status) {

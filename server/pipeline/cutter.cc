@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/pipeline/memory_pool.h"
+
 namespace chunkfeed::server {
 namespace {
 
@@ -53,9 +55,11 @@ Cutter::Cutter(const Sampling& sampling, Order& order, const Steps& steps, int64
     const Shape& extent = sampling.outputs[whole_.size()].sample_shape;
     whole_.push_back({whole_.size(), Shape(extent.size(), 0), extent, offset});
     offset += field.row_bytes();
+    if (LendsChunks(field)) row_loan_cost_ += MemoryPool::Charge(field.chunk_bytes());
     row_cost_ = std::min(row_cost_ + SlabCost(field, extent), kMaxBytes);
   }
   piece_rows_ = std::max<int64_t>(1, usual_cost / row_cost_);
+  if (piece_rows_ * (row_cost_ + row_loan_cost_) > most_cost) row_loan_cost_ = 0;
   if (row_cost_ <= most_cost) return;
   for (const Slab& slab : whole_) {
     tiles_.push_back(SlabShape(sampling.dataset.fields[slab.field], slab.extent, most_cost));
@@ -67,7 +71,8 @@ Cut Cutter::Next(int64_t row_limit) {
   if (tiles_.empty()) {
     TakeRows(std::min(piece_rows_, row_limit - row_), cut);
     cut.slabs = whole_;
-    cut.cost = std::ssize(cut.samples) * row_cost_;
+    cut.may_borrow = row_loan_cost_ > 0;
+    cut.cost = std::ssize(cut.samples) * (row_cost_ + row_loan_cost_);
   } else {
     TakeRows(1, cut);
     TakeSlab(cut);

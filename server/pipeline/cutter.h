@@ -20,7 +20,9 @@ struct Cut {
   int64_t last_position = 0;
   Moment next;  // where the stream stands once this has been sent
 
-  // Its bytes, and the records that assembling it takes.
+  bool may_borrow = false;
+
+  // Its bytes, any chunks that it may borrow, and the records that assembling it takes.
   int64_t cost = 0;
 };
 
@@ -51,6 +53,7 @@ class Cutter {
   const Steps steps_;
   std::vector<Slab> whole_;
   int64_t row_cost_ = 0;
+  int64_t row_loan_cost_ = 0;
   int64_t piece_rows_ = 1;
   std::vector<Shape> tiles_;  // each field's slab shape, if samples are split
 

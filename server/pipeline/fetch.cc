@@ -76,7 +76,9 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
 
   // Chooses each visit's way. It waits for nothing, since its caller holds the index.
   void Route(Bytes index) {
-    const bool worth_caching = !field_.codecs.empty() && context_.WorthCaching();
+    // The page cache already keeps uncompressed data, but only this cache can lend it.
+    const bool worth_caching = field_.codecs.empty() ? part_.may_borrow && context_.fits_cache()
+                                                     : context_.fits_cache() || context_.IsShared();
     std::vector<Extent> extents;
     std::vector<ChunkLoad> loads;
     for (const Visit* visit : visits_.visits) {
@@ -88,13 +90,15 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
         assembly_->Fail(part_, *visit, placement.status());
       } else if (placement->missing) {
         FillMissing(*visit);
-      } else if (ReadsIntoPlace(*placement)) {
+      } else if (!worth_caching && ReadsIntoPlace(*placement)) {
         AppendExtents(part_, *visit, placement->first.offset, placement->strides, extents);
         read_in_place_.push_back(visit);
         big_endian_ = placement->big_endian;
       } else {
-        std::byte* destination =
-            worth_caching ? nullptr : WholeChunkDestination(part_, *visit, *placement);
+        std::byte* destination = worth_caching
+                                     ? nullptr
+                                     : WholeChunkDestination(part_, *visit, placement->strides,
+                                                             placement->decoded_bytes);
         ChunkLoad load = {visit, *std::move(placement), destination};
         if (NeedsLoading(load)) loads.push_back(std::move(load));
       }
@@ -136,9 +140,8 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     if (load.destination != nullptr) return true;
     auto ready = [assembly = assembly_, &part = part_,
                   &visit](const absl::StatusOr<ChunkRef>& chunk) {
-      if (!chunk.ok()) return assembly->Fail(part, visit, chunk.status());
-      Gather(part, visit, (*chunk)->buffer.bytes().data(), (*chunk)->strides);
-      assembly->Finish();
+      chunk.ok() ? assembly->FinishFrom(part, visit, *chunk)
+                 : assembly->Fail(part, visit, chunk.status());
     };
     return engine_.cache.Want(context_.claimant, {part_.field, visit.chunk},
                               file_->KeyOf(visit.chunk), visit.last_use, std::move(ready));

@@ -128,13 +128,14 @@ void AppendExtents(const Part& part, const Visit& visit, int64_t offset, ShapeVi
   });
 }
 
-std::byte* WholeChunkDestination(const Part& part, const Visit& visit, const Placement& placement) {
+std::byte* WholeChunkDestination(const Part& part, const Visit& visit, ShapeView strides,
+                                 int64_t chunk_bytes) {
   if (visit.rows.size() != 1) return nullptr;
   const RowRun& rows = visit.rows[0];
-  const RowPattern pattern(part, visit, placement.strides);
+  const RowPattern pattern(part, visit, strides);
   // One run of the chunk's whole size can only be the chunk.
   const int64_t first_run_bytes = pattern.run_bytes() * (pattern.rows_join() ? rows.count : 1);
-  if (first_run_bytes != placement.decoded_bytes) return nullptr;
+  if (first_run_bytes != chunk_bytes) return nullptr;
   return part.destination + visit.column->to_offset + rows.to * part.strides[0];
 }
 

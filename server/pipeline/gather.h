@@ -19,7 +19,8 @@ void AppendExtents(const Part& part, const Visit& visit, int64_t offset, ShapeVi
                    std::vector<Extent>& extents);
 
 // Where the decoded chunk can go whole, or null if the visit is not just that.
-std::byte* WholeChunkDestination(const Part& part, const Visit& visit, const Placement& placement);
+std::byte* WholeChunkDestination(const Part& part, const Visit& visit, ShapeView strides,
+                                 int64_t chunk_bytes);
 
 // Reverses the bytes of each word.
 void SwapBytes(MutableBytes bytes, int64_t word_bytes);

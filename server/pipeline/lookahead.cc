@@ -83,7 +83,7 @@ void Lookahead::Load(size_t field, std::span<const int64_t> samples, LastUse las
       PlanPart(context_->field(field), cutter_.WholeSlab(field), samples, nullptr, last_use));
   const int64_t visits = std::ssize(parts[0].visits);
   *under_way_ += visits;
-  auto done = [under_way = under_way_, visits](const absl::Status&) { *under_way -= visits; };
+  auto done = [under_way = under_way_, visits](const auto& /*result*/) { *under_way -= visits; };
   context_->engine.workers.Post([context = context_, parts = std::move(parts), done]() mutable {
     Assembly::Start(context, std::move(parts), done);
   });

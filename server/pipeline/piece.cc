@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "server/pipeline/assembly.h"
 #include "server/pipeline/nanoseconds.h"
 
 namespace chunkfeed::server {
@@ -32,6 +31,7 @@ std::vector<Part> Plan(const StreamContext& context, const Order& order, const C
     };
     std::byte* destination = add_segment(slab.field, offset, SlabBytes(context, cut, slab));
     parts.push_back(PlanPart(field, slab, cut.samples, destination, last_use));
+    parts.back().may_borrow = cut.may_borrow && LendsChunks(field);
   }
   if (cut.ends_rows) {
     const size_t fields = context.sampling.dataset.fields.size();
@@ -58,6 +58,23 @@ absl::Status ConvertTimes(const Sampling& sampling, const Piece& piece) {
 
 }  // namespace
 
+absl::InlinedVector<Bytes, 4> Piece::Contents(Bytes range) const {
+  absl::InlinedVector<Bytes, 4> contents;
+  const std::byte* next = range.data();
+  const std::byte* const end = std::to_address(range.end());
+  for (const Loan& loan : loans) {
+    const Bytes lent = loan.chunk->buffer.bytes();
+    const std::byte* from = std::max(next, loan.destination);
+    const std::byte* to = std::min(end, loan.destination + lent.size());
+    if (from >= to) continue;
+    if (next < from) contents.emplace_back(next, from);
+    contents.push_back(lent.subspan(from - loan.destination, to - from));
+    next = to;
+  }
+  if (next < end) contents.emplace_back(next, end);
+  return contents;
+}
+
 void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order, Cut cut,
                    absl::AnyInvocable<void(absl::StatusOr<Piece>)> done) {
   int64_t bytes = cut.ends_rows ? std::ssize(cut.samples) * 9 : 0;
@@ -68,9 +85,12 @@ void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& o
     Piece piece{.buffer = std::move(buffers->front())};
     std::vector<Part> parts = Plan(*context, order, cut, piece);
     auto assembled = [&sampling = context->sampling, piece = std::move(piece),
-                      done = std::move(done)](absl::Status status) mutable {
-      if (status.ok()) status = ConvertTimes(sampling, piece);
-      status.ok() ? done(std::move(piece)) : done(status);
+                      done = std::move(done)](absl::StatusOr<std::vector<Loan>> loans) mutable {
+      const absl::Status status = loans.ok() ? ConvertTimes(sampling, piece) : loans.status();
+      if (!status.ok()) return done(status);
+      piece.loans = *std::move(loans);
+      std::ranges::sort(piece.loans, {}, &Loan::destination);
+      done(std::move(piece));
     };
     Assembly::Start(context, std::move(parts), std::move(assembled));
   };

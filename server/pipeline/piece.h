@@ -3,8 +3,8 @@
 #include <memory>
 #include <vector>
 
+#include "server/pipeline/assembly.h"
 #include "server/pipeline/cutter.h"
-#include "server/pipeline/stream_context.h"
 
 namespace chunkfeed::server {
 
@@ -20,6 +20,10 @@ struct Piece {
 
   Buffer buffer;
   std::vector<Segment> segments;  // they follow each other in the buffer, and fill it
+  std::vector<Loan> loans;        // in the buffer's order
+
+  // What stands at a range of the buffer. Read a piece only through this.
+  absl::InlinedVector<Bytes, 4> Contents(Bytes range) const;
 };
 
 // Reserves a piece's memory and fills it. `done` runs once, on any thread, and must keep

@@ -1,6 +1,7 @@
 #include "server/pipeline/stream_context.h"
 
 #include "common/hash.h"
+#include "server/pipeline/visit.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -17,13 +18,16 @@ StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, in
       // One job's ranks want different samples; the same rank of another job may not.
       interest_(ExtendWithText(rank, sampling.dataset.name)) {
   int64_t chunks = 0;
-  int64_t bytes = 0;
+  double bytes = 0;
   for (const Field& each : sampling.dataset.fields) {
     first_chunks_.push_back(chunks);
-    chunks += Product(GridOf(each.shape, each.chunk_shape));
-    if (!each.codecs.empty()) bytes += each.shape[0] * each.row_bytes();
+    const int64_t count = Product(GridOf(each.shape, each.chunk_shape));
+    chunks += count;
+    if (each.codecs.empty() && !LendsChunks(each)) continue;
+    bytes +=
+        static_cast<double>(count) * static_cast<double>(MemoryPool::Charge(each.chunk_bytes()));
   }
-  fits_cache_ = bytes <= engine.options.cache_bytes;
+  fits_cache_ = bytes <= static_cast<double>(engine.options.cache_bytes);
   sampled_one_in_ = chunks / kMaxTrackedChunks + 1;
   needed_ = std::vector<std::atomic<uint64_t>>(chunks / sampled_one_in_ / 64 + 1);
   engine.AddStream(interest_);

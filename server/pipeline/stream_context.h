@@ -19,9 +19,9 @@ class StreamContext {
   void Cancel();
   bool cancelled() const { return cancelled_; }
 
-  // Whether a chunk that this stream uses once may serve another stream or epoch, and
-  // so is worth a copy through the cache.
-  bool WorthCaching() const { return fits_cache_ || engine.IsShared(interest_); }
+  // Whether a chunk that this stream uses once may serve a later epoch, or another stream.
+  bool fits_cache() const { return fits_cache_; }
+  bool IsShared() const { return engine.IsShared(interest_); }
 
   // Counts a chunk in `chunks_needed`, once. Beyond 2^24 chunks it samples them.
   void NoteNeeded(size_t field_index, int64_t chunk);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/size.h"
+
 namespace chunkfeed::server {
 namespace {
 
@@ -46,6 +48,12 @@ std::vector<Column> ColumnsOf(const Field& field, const Slab& slab, ShapeView to
 }
 
 }  // namespace
+
+bool LendsChunks(const Field& field) {
+  return field.c_order && !field.type.is_time() && field.chunk_bytes() >= 256 * kKiB &&
+         field.chunk_shape[0] == 1 && field.band_chunks() == 1 &&
+         field.chunk_bytes() == field.row_bytes();
+}
 
 Part PlanPart(const Field& field, const Slab& slab, std::span<const int64_t> samples,
               std::byte* destination, LastUse last_use) {

@@ -54,10 +54,14 @@ struct Part {
   std::vector<Column> columns;
   std::vector<RowRun> runs;
   std::vector<Visit> visits;  // by chunk number
+  bool may_borrow = false;    // a cached chunk may stand in for a row; see Loan
 
   Part() = default;
   Part(Part&&) = default;
 };
+
+// Whether each sample is just one chunk, large enough to be worth sending uncopied.
+bool LendsChunks(const Field& field);
 
 // Gives the last position at which the stream may need a sample below `sample_end`.
 using LastUse = absl::FunctionRef<int64_t(int64_t sample_end)>;

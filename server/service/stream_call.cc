@@ -3,8 +3,6 @@
 #include <grpcpp/impl/codegen/proto_utils.h>
 #include <spdlog/spdlog.h>
 
-#include <array>
-
 #include "common/frame.h"
 #include "common/text.h"
 
@@ -26,10 +24,10 @@ constexpr Clock::duration kStalledAfter = 2s;
 absl::Status Gone() { return absl::CancelledError("the client has gone"); }
 
 // The piece stays in memory until gRPC has let go of the slice.
-grpc::Slice Borrow(const std::shared_ptr<const Piece>& piece, MutableBytes bytes) {
+grpc::Slice Borrow(const std::shared_ptr<const Piece>& piece, Bytes bytes) {
   using Holder = std::shared_ptr<const Piece>;
-  return {bytes.data(), bytes.size(), [](void* holder) { delete static_cast<Holder*>(holder); },
-          new Holder(piece)};
+  return {const_cast<std::byte*>(bytes.data()), bytes.size(),
+          [](void* holder) { delete static_cast<Holder*>(holder); }, new Holder(piece)};
 }
 
 }  // namespace
@@ -87,7 +85,7 @@ absl::Status StreamCall::Open() {
   header.set_batches(stream_->steps().count());
   header.set_rows(stream_->steps().rows());
   header.set_reader(engine_.reader->name());
-  return Send(head, std::nullopt);
+  return Send(head, {});
 }
 
 absl::StatusOr<IndexList> StreamCall::ReceiveIndices(int64_t count) {
@@ -125,7 +123,7 @@ absl::Status StreamCall::SendAll() {
       reported_work = work;
       reported_at = Clock::now();
       v1::StreamResponse head;
-      CF_RETURN_IF_ERROR(Send(head, std::nullopt));
+      CF_RETURN_IF_ERROR(Send(head, {}));
     }
   }
   return absl::OkStatus();
@@ -151,12 +149,14 @@ absl::Status StreamCall::SendPiece(const std::shared_ptr<const Piece>& piece) {
       sent.set_offset(offset % row_bytes);
       sent.set_length(end - begin);
     }
-    CF_RETURN_IF_ERROR(Send(head, Borrow(piece, payload)));
+    std::vector<grpc::Slice> slices;
+    for (const Bytes bytes : piece->Contents(payload)) slices.push_back(Borrow(piece, bytes));
+    CF_RETURN_IF_ERROR(Send(head, std::move(slices)));
   }
   return absl::OkStatus();
 }
 
-absl::Status StreamCall::Send(v1::StreamResponse& head, std::optional<grpc::Slice> payload) {
+absl::Status StreamCall::Send(v1::StreamResponse& head, std::vector<grpc::Slice> payload) {
   const StreamCounters counters = stream_->counters();
   v1::StreamResponse::Counters& sent = *head.mutable_counters();
   sent.set_bytes_read(counters.bytes_read);
@@ -168,11 +168,13 @@ absl::Status StreamCall::Send(v1::StreamResponse& head, std::optional<grpc::Slic
 
   static_assert(v1::StreamResponse::kPayloadFieldNumber == kPayloadFieldNumber);
   std::string front = head.SerializeAsString();
-  if (payload) AppendPayloadPrefix(payload->size(), front);
-  const std::array slices = {grpc::Slice(front), std::move(payload).value_or(grpc::Slice())};
+  size_t payload_bytes = 0;
+  for (const grpc::Slice& slice : payload) payload_bytes += slice.size();
+  if (payload_bytes > 0) AppendPayloadPrefix(payload_bytes, front);
+  payload.emplace(payload.begin(), front);
   const Clock::time_point start = Clock::now();
   write_ = Operation::kPending;
-  wire.Write(grpc::ByteBuffer(slices.data(), slices[1].size() > 0 ? 2 : 1), &write_);
+  wire.Write(grpc::ByteBuffer(payload.data(), payload.size()), &write_);
   absl::Status status;
   while (write_ == Operation::kPending) {
     Poll(kStalledAfter / 4);

@@ -32,7 +32,7 @@ class StreamCall {
   absl::StatusOr<IndexList> ReceiveIndices(int64_t count);
   absl::Status SendAll();
   absl::Status SendPiece(const std::shared_ptr<const Piece>& piece);
-  absl::Status Send(v1::StreamResponse& head, std::optional<grpc::Slice> payload);
+  absl::Status Send(v1::StreamResponse& head, std::vector<grpc::Slice> payload);
 
   void StartRead();
   absl::StatusOr<v1::StreamRequest> TakeRequest();

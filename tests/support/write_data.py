@@ -106,6 +106,16 @@ def random_datasets(root):
     values = random_values((40, 70, 90), "f4")
     np.save(root / "random/fortran.npy", np.asfortranarray(values))
     yield "random/fortran.npy", "data", values
+    # Samples large enough to be sent from the cache: with a gap, beside others, in any layout.
+    group = zarr.create_group(root / "random/large.zarr")
+    values = random_values((9, 260, 260), "f4")
+    values[4] = 0
+    group.create_array("a", data=values, chunks=(1, 260, 260))
+    yield "random/large.zarr", "a", values
+    yield "random/large.zarr", "b", add_random_array(group, "b", 9, 3)
+    for row, sample in enumerate(values):
+        save(root / f"random/large/{row}.npy", sample)
+    yield "random/large", "data", values
     for i in range(6):
         values = random_values(random_shape(int(rng.integers(1, 40))), pick(*TYPES))
         for row, sample in enumerate(values):

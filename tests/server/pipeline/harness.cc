@@ -18,10 +18,11 @@ absl::Status Consumer::Take(int64_t batches) {
       const int64_t row_bytes = stream_->sampling().outputs[segment.output].sample_bytes();
       std::string& array = arrays_[segment.output];
       CF_CHECK(segment.row * row_bytes + segment.offset == std::ssize(array));
-      array += AsText(segment.bytes);
+      for (const Bytes bytes : piece->Contents(segment.bytes)) array += AsText(bytes);
       CF_CHECK(std::ssize(array) <= stream_->steps().RowsBefore(credit_) * row_bytes);
     }
     rows_ = std::ssize(arrays_.back());
+    loans_ += std::ssize(piece->loans);
   }
   return absl::OkStatus();
 }

@@ -35,6 +35,7 @@ class Consumer {
   std::string valid() const { return arrays_.back().substr(0, rows_); }
   bool Matches(const TrueDataset& truth) const;
 
+  int64_t loans() const { return loans_; }
   server::Stream& stream() const { return *stream_; }
 
  private:
@@ -42,6 +43,7 @@ class Consumer {
   std::vector<std::string> arrays_;
   int64_t credit_ = 0;
   int64_t rows_ = 0;
+  int64_t loans_ = 0;
 };
 
 // An engine whose every read goes to a faulty disk.

@@ -89,7 +89,8 @@ TEST(Property, StreamsEqualTheReference) {
       Job job = dice.JobOn(dataset, samples);
       if (round == 0 && samples < 1000) {
         options = {TightMemory(dataset), 0, options.threads};
-        if (dataset.find("folder") != std::string::npos) options.memory_bytes = 512 * kKiB;
+        // Opening a folder cannot tell that a file in Fortran order will be loaded whole.
+        if (!dataset.ends_with(".npy") && !dataset.ends_with(".zarr")) options.memory_bytes = kMiB;
       }
       Harness harness(options, seed);
       {

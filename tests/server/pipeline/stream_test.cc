@@ -65,6 +65,19 @@ TEST(Stream, KeepsChunksForLaterEpochsOnlyWithACache) {
   }
 }
 
+TEST(Stream, SendsLargeSamplesStraightFromACacheThatHoldsThemAll) {
+  for (const int64_t cache_bytes : {8 * kMiB, 32 * kMiB}) {
+    Harness harness({128 * kMiB, cache_bytes, 2});
+    harness.Run({"wide.npy"});
+    harness.disk.bytes = 0;
+    Consumer consumer = Must(harness.Open({"wide.npy", {.shuffle = true}}));
+    ASSERT_EQ(consumer.TakeAll(), absl::OkStatus());
+    EXPECT_TRUE(consumer.Matches(Truth("wide.npy")));
+    EXPECT_EQ(consumer.loans(), cache_bytes == 32 * kMiB ? 48 : 0);
+    EXPECT_EQ(harness.disk.bytes, cache_bytes == 32 * kMiB ? 0 : 48 * 400'000);
+  }
+}
+
 TEST(Stream, NeverServesARewrittenChunkFromTheCache) {
   const Scratch scratch;
   scratch.Copy("rows.zarr");
