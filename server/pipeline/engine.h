@@ -15,6 +15,9 @@ struct EngineOptions {
   int64_t memory_bytes = kGiB;
   int64_t cache_bytes = 0;
   size_t threads = 1;
+  // Keeping uncompressed data costs fresh pages, which only later epochs repay. A daemon that
+  // may serve just one pass waits to see a second.
+  uint64_t first_epoch_to_keep_plain = 0;
 };
 
 // The memory that a stream's chunks take if none is to be decoded twice.

@@ -77,8 +77,9 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   // Chooses each visit's way. It waits for nothing, since its caller holds the index.
   void Route(Bytes index) {
     // The page cache already keeps uncompressed data, but only this cache can lend it.
-    const bool worth_caching = field_.codecs.empty() ? part_.may_borrow && context_.fits_cache()
-                                                     : context_.fits_cache() || context_.IsShared();
+    const bool worth_caching =
+        field_.codecs.empty() ? part_.may_borrow && context_.keeps_plain && context_.fits_cache()
+                              : context_.fits_cache() || context_.IsShared();
     std::vector<Extent> extents;
     std::vector<ChunkLoad> loads;
     for (const Visit* visit : visits_.visits) {

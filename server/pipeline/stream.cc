@@ -64,7 +64,7 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sa
 
 Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
     : context_(std::make_shared<StreamContext>(engine, std::move(sampling), options.batching.rank,
-                                               options.indices.has_value())),
+                                               options.epoch, options.indices.has_value())),
       indices_(std::move(options.indices)),
       order_(context_->sampling.rule, options.epoch,
              indices_ ? std::optional(std::move(indices_->samples)) : std::nullopt),

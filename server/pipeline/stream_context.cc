@@ -11,10 +11,11 @@ constexpr int64_t kMaxTrackedChunks = int64_t{1} << 24;
 }  // namespace
 
 StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank,
-                             bool has_indices)
+                             uint64_t epoch, bool has_indices)
     : engine(shared_engine),
       sampling(std::move(stream_sampling)),
       sequential(!has_indices && !sampling.rule.shuffle),
+      keeps_plain(epoch >= engine.options.first_epoch_to_keep_plain),
       // One job's ranks want different samples; the same rank of another job may not.
       interest_(ExtendWithText(rank, sampling.dataset.name)) {
   int64_t chunks = 0;

@@ -11,7 +11,8 @@ namespace chunkfeed::server {
 // Thread-safe.
 class StreamContext {
  public:
-  StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank, bool has_indices);
+  StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank, uint64_t epoch,
+                bool has_indices);
   ~StreamContext();
 
   const Field& field(size_t index) const { return sampling.dataset.fields[index]; }
@@ -29,6 +30,7 @@ class StreamContext {
   Engine& engine;
   const Sampling sampling;
   const bool sequential;
+  const bool keeps_plain;
   ChunkCache::Claimant claimant;
 
   std::atomic<int64_t> bytes_read = 0;

@@ -106,6 +106,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
     app.parse(argc, argv);
     SettleSizes(memory, cache, flags.engine);
     SettleAddresses(insecure, flags);
+    flags.engine.first_epoch_to_keep_plain = flags.private_socket >= 0 ? 1 : 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }
