@@ -24,7 +24,7 @@ class Waits {
 
   double Quantile(double share) const {
     double left = share * static_cast<double>(count_);
-    for (const auto [bin, count] : bins_) {
+    for (const auto& [bin, count] : bins_) {
       left -= static_cast<double>(count);
       if (left <= 0) return std::min(std::pow(kStep, bin), longest_);
     }

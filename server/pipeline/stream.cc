@@ -214,13 +214,17 @@ void Stream::Cancel() {
 
 StreamCounters Stream::counters() const {
   const double reading = context_->read_seconds;
-  const double share_reading = reading / std::max(reading + context_->decode_seconds, 1e-9);
+  const double working = reading + context_->decode_seconds;
+  const double share_reading = reading / std::max(working, 1e-9);
   const MutexLock lock(mutex_);
+  // Workers that take the sender's core slow it down without ever making it wait.
+  const double worker_seconds = std::max(
+      worker_wait_seconds_, working / static_cast<double>(context_->engine.options.threads));
   return {.bytes_read = context_->bytes_read,
           .chunks_decoded = context_->chunks_decoded,
           .chunks_needed = context_->chunks_needed,
-          .disk_seconds = disk_wait_seconds_ + worker_wait_seconds_ * share_reading,
-          .decode_seconds = worker_wait_seconds_ * (1 - share_reading)};
+          .disk_seconds = disk_wait_seconds_ + worker_seconds * share_reading,
+          .decode_seconds = worker_seconds * (1 - share_reading)};
 }
 
 }  // namespace chunkfeed::server

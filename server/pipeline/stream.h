@@ -31,7 +31,7 @@ struct StreamCounters {
   int64_t bytes_read = 0;
   int64_t chunks_decoded = 0;
   int64_t chunks_needed = 0;
-  // Time for which Next has waited, by what held it up.
+  // How long each stage has been busy, or has kept Next waiting.
   double disk_seconds = 0;
   double decode_seconds = 0;
 };

@@ -18,8 +18,9 @@ constexpr size_t kMaxStreams = 1024;
 
 template <typename Response>
 grpc::Status Reply(absl::StatusOr<Response> result, Response* response) {
-  if (result.ok()) *response = *std::move(result);
-  return ToGrpc(result.status());
+  if (!result.ok()) return ToGrpc(result.status());
+  *response = *std::move(result);
+  return grpc::Status::OK;
 }
 
 // For a daemon that listens. A private one watches its clients' processes instead.

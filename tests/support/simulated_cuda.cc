@@ -299,8 +299,8 @@ int cuMemAlloc_v2(uint64_t* memory, size_t bytes) {
 int cuMemFree_v2(uint64_t memory) {
   return Call([&] {
     RunEverything();
-    munmap(reinterpret_cast<void*>(memory),
-           device_memory.at(memory).bytes.size());  // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    munmap(reinterpret_cast<void*>(memory), device_memory.at(memory).bytes.size());
     device_memory.erase(memory);
     return Count(-1);
   });
