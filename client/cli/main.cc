@@ -42,7 +42,8 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* help, Target& 
 void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
   command.add_option("--batch-size", options.batch_size, "Samples a step [32]")->check(kAboveZero);
   command
-      .add_option("--fields", options.fields, "Names to deliver, with commas [all but coordinates]")
+      .add_option("--fields,--field", options.fields,
+                  "Names to deliver, with commas [all but coordinates]")
       ->type_name("NAMES")
       ->delimiter(',')
       ->allow_extra_args(false);
@@ -110,6 +111,9 @@ int Run(int argc, char** argv) {
 
   try {
     app.parse(argc, argv);
+    if (options.rank.value_or(0) >= options.world_size.value_or(INT64_MAX)) {
+      throw CLI::ValidationError("--rank", "must be less than --world-size");
+    }
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
   }

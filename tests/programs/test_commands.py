@@ -115,6 +115,7 @@ def test_nested_v2_chunks_are_found_without_a_separator(tmp_path, get):
         ["get", "x"],
         ["probe", "x", "--batch-size", "0"],
         ["probe", "x", "--seed", "-1"],
+        ["probe", "x", "--rank", "2", "--world-size", "2"],
         ["probe", "x", "--shuffle-buffer", "lots"],
     ],
 )
