@@ -1,5 +1,11 @@
 # Everything comes from the distribution; scripts/setup names Debian's packages.
 
+find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin)
+if(NOT GRPC_CPP_PLUGIN)
+  message(FATAL_ERROR "The libraries that chunkfeed is built on are not installed. "
+                      "Run `scripts/setup build` in its source folder first.")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(absl REQUIRED)
@@ -8,8 +14,23 @@ find_package(spdlog REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(Protobuf REQUIRED)
-find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
-pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc libzstd libdeflate libisal)
+
+# A shared libgrpc crashes a process that loads another gRPC, such as Python's grpcio, since
+# the two export the same unique symbols. So its archives are linked in and hidden. Debian's
+# archives of Abseil and Protobuf are not position-independent, and stay shared.
+pkg_check_modules(grpc REQUIRED IMPORTED_TARGET grpc++)
+add_library(chunkfeed_grpc INTERFACE)
+find_library(GRPC_ARCHIVE libgrpc++.a HINTS ${grpc_LIBRARY_DIRS})
+if(GRPC_ARCHIVE AND NOT CHUNKFEED_SANITIZE)
+  set(libraries ${grpc_STATIC_LIBRARIES})
+  list(TRANSFORM libraries REPLACE "^(grpc\\+\\+|grpc|gpr|upb|address_sorting)$" "-l:lib\\1.a")
+  target_link_libraries(chunkfeed_grpc INTERFACE ${libraries})
+  target_link_directories(chunkfeed_grpc INTERFACE ${grpc_STATIC_LIBRARY_DIRS})
+  target_include_directories(chunkfeed_grpc SYSTEM INTERFACE ${grpc_INCLUDE_DIRS})
+else()
+  target_link_libraries(chunkfeed_grpc INTERFACE PkgConfig::grpc)
+endif()

@@ -34,6 +34,7 @@ inline constexpr ErrorMaker<absl::StatusCode::kPermissionDenied> Forbidden;
 inline constexpr ErrorMaker<absl::StatusCode::kResourceExhausted> TooLarge;
 inline constexpr ErrorMaker<absl::StatusCode::kFailedPrecondition> Unusable;
 inline constexpr ErrorMaker<absl::StatusCode::kUnavailable> Unavailable;
+inline constexpr ErrorMaker<absl::StatusCode::kDeadlineExceeded> TimedOut;
 inline constexpr ErrorMaker<absl::StatusCode::kInternal> OurBug;
 // NOLINTEND(readability-identifier-naming)
 

@@ -8,7 +8,7 @@ add_custom_command(
 add_library(chunkfeed_proto STATIC ${generated}.pb.cc ${generated}.grpc.pb.cc)
 target_compile_options(chunkfeed_proto PRIVATE -w)
 target_include_directories(chunkfeed_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(chunkfeed_proto PUBLIC PkgConfig::grpc protobuf::libprotobuf)
+target_link_libraries(chunkfeed_proto PUBLIC chunkfeed_grpc protobuf::libprotobuf)
 
 install(FILES chunkfeed/v1/feed.proto
         DESTINATION ${CMAKE_INSTALL_DATADIR}/chunkfeed/proto/chunkfeed/v1)

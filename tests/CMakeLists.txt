@@ -1,13 +1,8 @@
 find_package(GTest REQUIRED)
 
-# scripts/setup makes this environment, from requirements.txt.
-execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/python --path
-                OUTPUT_VARIABLE default_python OUTPUT_STRIP_TRAILING_WHITESPACE)
-set(CHUNKFEED_PYTHON ${default_python} CACHE FILEPATH "A Python with tests/requirements.txt")
-
 set(data_dir ${CMAKE_CURRENT_BINARY_DIR}/data)
 add_test(NAME write_data
-         COMMAND ${CHUNKFEED_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/support/write_data.py ${data_dir})
+         COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/support/write_data.py ${data_dir})
 set_tests_properties(write_data PROPERTIES FIXTURES_SETUP data)
 
 add_library(test_support STATIC support/files.cc support/reference.cc)
@@ -53,6 +48,24 @@ add_dependencies(client_test chunkfeedd)
 add_dependencies(cuda_test chunkfeedd)
 
 add_test(NAME programs_test
-         COMMAND ${CHUNKFEED_PYTHON} -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/programs)
+         COMMAND ${Python_EXECUTABLE} -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/programs)
 set_tests_properties(programs_test PROPERTIES FIXTURES_REQUIRED data ENVIRONMENT
   "CHUNKFEED_BUILD=${PROJECT_BINARY_DIR};CHUNKFEED_SANITIZE=${CHUNKFEED_SANITIZE}")
+
+if(TARGET chunkfeed_python)
+  # Under a sanitizer, only the tests that load no other large library.
+  set(python_tests python frameworks packaging)
+  set(environment "CHUNKFEED_BUILD=${PROJECT_BINARY_DIR};CHUNKFEED_WERROR=${CHUNKFEED_WERROR}")
+  if(CHUNKFEED_SANITIZE)
+    set(python_tests python)
+    execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
+                    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+    list(APPEND environment "LD_PRELOAD=${runtime} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0
+         CHUNKFEED_SANITIZE=${CHUNKFEED_SANITIZE})
+  endif()
+  foreach(name ${python_tests})
+    add_test(NAME ${name}_test
+             COMMAND ${Python_EXECUTABLE} -m pytest -q -rs ${CMAKE_CURRENT_SOURCE_DIR}/${name})
+    set_tests_properties(${name}_test PROPERTIES FIXTURES_REQUIRED data ENVIRONMENT "${environment}")
+  endforeach()
+endif()

@@ -92,6 +92,7 @@ void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limit
         {"decode_amplification", stats.decode_amplification},
         {"bottleneck", stats.bottleneck},
         {"reader", stats.reader},
+        {"transport", stats.transport},
     };
     return fmt::print("{}\n", json.dump(2));
   }

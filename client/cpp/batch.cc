@@ -39,7 +39,8 @@ Batch::Contents::Contents(std::shared_ptr<const client::Layout> batch_layout,
                       .shape = rest.first(array.sample_shape.size() + 1),
                       .data = (on_gpu ? slot->device() : slot->host()) + array.offset,
                       .bytes = static_cast<size_t>(rows * array.sample_bytes),
-                      .on_gpu = on_gpu});
+                      .on_gpu = on_gpu,
+                      .gpu = slot->gpu()});
     rest = rest.subspan(array.sample_shape.size() + 1);
   }
 }
@@ -63,6 +64,11 @@ std::span<const bool> Batch::valid() const { return HostValues<bool>(*contents_,
 void Batch::UseOnStream(void* cuda_stream) const {
   const MutexLock lock(contents_->mutex);
   client::Raise(contents_->slot->UseOn(cuda_stream));
+}
+
+void Batch::UseOnAnyStream(void* cuda_stream) const {
+  const MutexLock lock(contents_->mutex);
+  client::Raise(contents_->slot->UseOnAnyStream(cuda_stream));
 }
 
 }  // namespace chunkfeed

@@ -4,16 +4,33 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/impl/codegen/proto_utils.h>
 
 #include <filesystem>
 
-#include "chunkfeed/v1/feed.grpc.pb.h"
+#include "client/cpp/forks.h"
+#include "client/cpp/interrupt.h"
 #include "client/cpp/private_daemon.h"
 #include "common/mutex.h"
 #include "common/size.h"
 #include "common/text.h"
+#include "common/unix_socket.h"
 
 namespace chunkfeed::client {
+
+namespace {
+
+std::string Method(const char* name) { return fmt::format("/chunkfeed.v1.Feed/{}", name); }
+
+void Drain(grpc::CompletionQueue& queue) {
+  queue.Shutdown();
+  void* tag = nullptr;
+  bool ok = false;
+  while (queue.Next(&tag, &ok)) {
+  }
+}
+
+}  // namespace
 
 struct Connection::Channel {
   Server server;
@@ -24,21 +41,21 @@ struct Connection::Channel {
                                   : "the daemon at " + Printable(server.address);
   }
 
-  std::chrono::system_clock::time_point Deadline(double seconds_gone = 0) const {
-    const double seconds = std::min(server.timeout_seconds, 1e9) - seconds_gone;
-    return std::chrono::system_clock::now() +
-           std::chrono::microseconds(static_cast<int64_t>(seconds * 1e6));
+  bool is_local() const { return server.address.empty() || IsUnixAddress(server.address); }
+
+  // For a local daemon.
+  absl::StatusOr<Descriptor> Dial() const {
+    if (server.address.empty()) return ConnectToPrivateDaemon(server.timeout_seconds);
+    return Within("cannot reach " + Name(), ConnectUnix(server.address));
   }
 
-  absl::Status TimedOut() const {
-    return Unavailable("{} made no progress for {} s", Name(), server.timeout_seconds);
+  absl::Status Stalled() const {
+    return TimedOut("{} made no progress for {} s", Name(), server.timeout_seconds);
   }
 
   absl::Status Explain(const grpc::Status& status) const {
     const std::string message = Printable(status.error_message());
     switch (status.error_code()) {
-      case grpc::StatusCode::DEADLINE_EXCEEDED:
-        return TimedOut();
       case grpc::StatusCode::CANCELLED:
       case grpc::StatusCode::UNAVAILABLE:
       case grpc::StatusCode::UNKNOWN:
@@ -49,14 +66,28 @@ struct Connection::Channel {
     }
   }
 
-  template <typename Request, typename Response>
-  absl::StatusOr<Response> Ask(grpc::Status (v1::Feed::Stub::*method)(grpc::ClientContext*,
-                                                                      const Request&, Response*),
-                               const Request& request) const {
+  template <typename Response, typename Request>
+  absl::StatusOr<Response> Ask(const char* method, const Request& request) const {
+    grpc::CompletionQueue queue;
     grpc::ClientContext context;
-    context.set_deadline(Deadline());
     Response response;
-    const grpc::Status status = (v1::Feed::Stub(channel).*method)(&context, request, &response);
+    grpc::Status status;
+    const auto call = grpc::TemplatedGenericStub<Request, Response>(channel).PrepareUnaryCall(
+        &context, Method(method), request, &queue);
+    call->StartCall();
+    call->Finish(&response, &status, &status);
+    absl::Status given_up;
+    void* tag = nullptr;
+    bool ok = false;
+    for (const Clock::time_point start = Clock::now();
+         queue.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + kInterruptTick) !=
+         grpc::CompletionQueue::GOT_EVENT;) {
+      given_up.Update(InterruptScope::Check());
+      if (SecondsSince(start) > server.timeout_seconds) given_up.Update(Stalled());
+      if (!given_up.ok()) context.TryCancel();
+    }
+    Drain(queue);
+    CF_RETURN_IF_ERROR(given_up);
     if (!status.ok()) return Explain(status);
     return response;
   }
@@ -72,19 +103,14 @@ class GrpcCall final : public Call {
   GrpcCall(const Connection::Channel& channel, const v1::StreamRequest::Start& start,
            std::span<const int64_t> indices)
       : channel_(channel), start_(start), indices_(indices) {
-    const std::string method = fmt::format("/{}/Stream", v1::Feed::service_full_name());
-    wire_ = grpc::GenericStub(channel.channel).PrepareCall(&context_, method, &queue_);
+    wire_ = grpc::GenericStub(channel.channel).PrepareCall(&context_, Method("Stream"), &queue_);
     wire_->StartCall(&writing_);
   }
 
   ~GrpcCall() override {
     context_.TryCancel();
     if (!finished_) Finish().IgnoreError();
-    queue_.Shutdown();
-    void* tag = nullptr;
-    bool ok = false;
-    while (queue_.Next(&tag, &ok)) {
-    }
+    Drain(queue_);
   }
 
   absl::StatusOr<Message*> Read(int64_t batches_received) override {
@@ -115,6 +141,14 @@ class GrpcCall final : public Call {
     WriteNext();
   }
 
+  void CreditRegions(std::span<const uint64_t> regions) override {
+    const MutexLock lock(mutex_);
+    regions_.insert(regions_.end(), regions.begin(), regions.end());
+    credit_sent_ = credit_ += std::ssize(regions);
+    credited_at_ = Clock::now();
+    WriteNext();
+  }
+
   void Cancel() override { context_.TryCancel(); }
 
  private:
@@ -122,24 +156,33 @@ class GrpcCall final : public Call {
   bool Await(const void* wanted, int64_t batches_received) {
     Clock::time_point since = Clock::now();
     while (true) {
+      if (Clock::now() - asked_at_ > kInterruptTick && !finished_) {
+        asked_at_ = Clock::now();
+        GiveUp(InterruptScope::Check());
+      }
       void* tag = nullptr;
       bool ok = false;
-      const bool got = queue_.AsyncNext(&tag, &ok, channel_.Deadline(SecondsSince(since))) ==
-                       grpc::CompletionQueue::GOT_EVENT;
+      const Clock::time_point start = Clock::now();
+      const bool got =
+          queue_.AsyncNext(&tag, &ok, std::chrono::system_clock::now() + 2 * kInterruptTick) ==
+          grpc::CompletionQueue::GOT_EVENT;
       if (tag == wanted && got) return ok;
-      // Waking long after the deadline means that this process stood still, not the daemon.
-      const bool was_suspended = SecondsSince(since) > channel_.server.timeout_seconds + 1;
+      // Waking very late means that this process stood still, not the daemon.
+      if (got || SecondsSince(start) > 1) since = Clock::now();
       const MutexLock lock(mutex_);
       if (got) {
         writing_ = !ok;  // after a failure, for good
         WriteNext();
-      } else if (!was_suspended && batches_received < credit_ &&
-                 SecondsSince(credited_at_) >= channel_.server.timeout_seconds) {
-        timed_out_ = true;
-        context_.TryCancel();
+      } else if (batches_received < credit_ &&
+                 SecondsSince(std::max(since, credited_at_)) >= channel_.server.timeout_seconds) {
+        GiveUp(channel_.Stalled());
       }
-      since = Clock::now();
     }
+  }
+
+  void GiveUp(const absl::Status& reason) {
+    given_up_.Update(reason);
+    if (!reason.ok()) context_.TryCancel();
   }
 
   // gRPC takes one write at a time. Credits that pile up meanwhile go as one.
@@ -153,6 +196,9 @@ class GrpcCall final : public Call {
       const auto some = indices_.first(std::min(indices_.size(), kIndicesPerMessage));
       request.mutable_indices()->mutable_samples()->Add(some.begin(), some.end());
       indices_ = indices_.subspan(some.size());
+    } else if (!regions_.empty()) {
+      request.mutable_credit_regions()->mutable_regions()->Add(regions_.begin(), regions_.end());
+      regions_.clear();
     } else if (credit_ > credit_sent_) {
       request.set_credit(credit_sent_ = credit_);
     } else {
@@ -171,7 +217,7 @@ class GrpcCall final : public Call {
     grpc::Status status;
     wire_->Finish(&status, &status);
     Await(&status, 0);
-    if (timed_out_) return channel_.TimedOut();
+    CF_RETURN_IF_ERROR(given_up_);
     return status.ok() ? absl::OkStatus() : channel_.Explain(status);
   }
 
@@ -182,13 +228,15 @@ class GrpcCall final : public Call {
   std::vector<grpc::Slice> slices_;
   std::vector<Bytes> views_;
   Message message_;
-  bool timed_out_ = false;
+  absl::Status given_up_;
+  Clock::time_point asked_at_ = Clock::now();  // about an interrupt
 
   Mutex mutex_;
   bool writing_ = true;    // also the tag of a write
   bool finished_ = false;  // the reading thread sets it, under the lock
   std::optional<v1::StreamRequest::Start> start_ ABSL_GUARDED_BY(mutex_);
   std::span<const int64_t> indices_ ABSL_GUARDED_BY(mutex_);
+  std::vector<uint64_t> regions_ ABSL_GUARDED_BY(mutex_);
   int64_t credit_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t credit_sent_ ABSL_GUARDED_BY(mutex_) = 0;
   Clock::time_point credited_at_ ABSL_GUARDED_BY(mutex_) = Clock::now();
@@ -209,15 +257,13 @@ absl::StatusOr<std::string> Absolute(const std::string& path) {
   return resolved.string();
 }
 
-// Returns the process that gRPC's state belongs to.
-pid_t PrepareProcess() {
+void PrepareProcess() {
   // gRPC is never shut down: that can wait ten seconds for one of its threads.
   grpc_init();
   // gRPC mallocs what it receives. Once glibc has seen a block this large freed, it stops
   // handing those pages back to the kernel after every frame.
   void* volatile block = std::malloc(16 * kMiB);
   std::free(block);
-  return getpid();
 }
 
 grpc::ChannelArguments Arguments() {
@@ -238,15 +284,12 @@ Connection::~Connection() = default;
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& server) {
   if (!(server.timeout_seconds > 0))
     return BadArgument("timeout must be above 0, got {}", server.timeout_seconds);
-  static const pid_t kOwner = PrepareProcess();
-  if (getpid() != kOwner) {
-    return Unusable(
-        "chunkfeed cannot be used in a child forked from a process that has used it; it needs no "
-        "worker processes");
-  }
+  CF_RETURN_IF_ERROR(CheckNotForked());
+  static std::once_flag prepared;
+  std::call_once(prepared, PrepareProcess);
   auto channel = std::make_unique<Channel>(Channel{server});
-  if (server.address.empty()) {
-    CF_ASSIGN_OR_RETURN(Descriptor socket, ConnectToPrivateDaemon(server.timeout_seconds));
+  if (channel->is_local()) {
+    CF_ASSIGN_OR_RETURN(Descriptor socket, channel->Dial());
     channel->channel =
         grpc::CreateCustomInsecureChannelFromFd("localhost", socket.Release(), Arguments());
   } else {
@@ -254,6 +297,17 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& serve
         grpc::CreateCustomChannel(server.address, grpc::InsecureChannelCredentials(), Arguments());
   }
   return std::unique_ptr<Connection>(new Connection(std::move(channel)));
+}
+
+bool Connection::is_private() const { return channel_->server.address.empty(); }
+
+absl::StatusOr<std::shared_ptr<MemoryLink>> Connection::OpenMemoryLink() const {
+  if (!channel_->is_local()) return nullptr;
+  CF_ASSIGN_OR_RETURN(Descriptor socket, channel_->Dial());
+  const auto link =
+      MemoryLink::Open(std::move(socket), channel_->server.timeout_seconds, !is_private());
+  if (absl::IsDeadlineExceeded(link.status())) return channel_->Stalled();
+  return link.ok() || absl::IsAborted(link.status()) ? link : nullptr;
 }
 
 absl::StatusOr<std::string> Connection::Resolve(const std::string& path) const {
@@ -265,16 +319,16 @@ absl::StatusOr<std::string> Connection::Resolve(const std::string& path) const {
 }
 
 absl::StatusOr<v1::ListResponse> Connection::List(const v1::ListRequest& request) const {
-  return channel_->Ask(&v1::Feed::Stub::List, request);
+  return channel_->Ask<v1::ListResponse>("List", request);
 }
 
 absl::StatusOr<v1::DescribeResponse> Connection::Describe(
     const v1::DescribeRequest& request) const {
-  return channel_->Ask(&v1::Feed::Stub::Describe, request);
+  return channel_->Ask<v1::DescribeResponse>("Describe", request);
 }
 
 absl::StatusOr<v1::Schema> Connection::Prepare(const v1::Sampling& request) const {
-  return channel_->Ask(&v1::Feed::Stub::Prepare, request);
+  return channel_->Ask<v1::Schema>("Prepare", request);
 }
 
 std::unique_ptr<Call> Connection::Stream(const v1::StreamRequest::Start& start,

@@ -8,6 +8,7 @@
 
 #include "chunkfeed/dataset.h"
 #include "chunkfeed/v1/feed.pb.h"
+#include "client/cpp/shared_memory.h"
 #include "common/frame.h"
 
 namespace chunkfeed::client {
@@ -26,15 +27,23 @@ class Call {
   // `batches_received`, since otherwise the daemon has nothing to say.
   virtual absl::StatusOr<Message*> Read(int64_t batches_received) = 0;
 
+  // Use one kind of credit for the whole call: a new total, or a region for each further batch.
   virtual void Credit(int64_t batches) = 0;
+  virtual void CreditRegions(std::span<const uint64_t> regions) = 0;
   virtual void Cancel() = 0;
 };
 
-// A channel to one daemon. kUnavailable means that the daemon was lost. Thread-safe.
+// A channel to one daemon. kUnavailable means that the daemon was lost, and
+// kDeadlineExceeded that it stands still. Thread-safe.
 class Connection {
  public:
   static absl::StatusOr<std::unique_ptr<Connection>> Open(const Server& server);
   ~Connection();
+
+  bool is_private() const;
+
+  // Null if the daemon is not on a Unix socket, or takes no link.
+  absl::StatusOr<std::shared_ptr<MemoryLink>> OpenMemoryLink() const;
 
   // What the daemon calls a path that the user gave.
   absl::StatusOr<std::string> Resolve(const std::string& path) const;

@@ -33,11 +33,14 @@ absl::StatusOr<CudaDriver> Load() {
   find(driver.event_synchronize, "cuEventSynchronize");
   find(driver.host_allocate, "cuMemHostAlloc");
   find(driver.host_free, "cuMemFreeHost");
+  find(driver.host_register, "cuMemHostRegister_v2");
+  find(driver.host_unregister, "cuMemHostUnregister");
   find(driver.device_allocate, "cuMemAlloc_v2");
   find(driver.device_free, "cuMemFree_v2");
   find(driver.copy_to_device, "cuMemcpyHtoDAsync_v2");
   if (missing != nullptr)
     return Unusable("the NVIDIA driver lacks {}; it must support CUDA 11", missing);
+  find(driver.context_record, "cuCtxRecordEvent");
   CF_RETURN_IF_ERROR(driver.Check(driver.init(0), "find a usable GPU"));
   return driver;
 }

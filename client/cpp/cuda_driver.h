@@ -33,6 +33,7 @@ struct CudaDriver {
   int (*context_push)(void* context);
   int (*context_pop)(void** context);
   int (*context_synchronize)();
+  int (*context_record)(void* context, void* event);  // null before CUDA 12.5
   int (*stream_create)(void** stream, unsigned flags);
   int (*stream_destroy)(void* stream);
   int (*stream_wait)(void* stream, void* event, unsigned flags);
@@ -42,6 +43,8 @@ struct CudaDriver {
   int (*event_synchronize)(void* event);
   int (*host_allocate)(void** memory, size_t bytes, unsigned flags);
   int (*host_free)(void* memory);
+  int (*host_register)(void* memory, size_t bytes, unsigned flags);
+  int (*host_unregister)(void* memory);
   int (*device_allocate)(uint64_t* memory, size_t bytes);
   int (*device_free)(uint64_t memory);
   int (*copy_to_device)(uint64_t to, const void* from, size_t bytes, void* stream);

@@ -45,9 +45,6 @@ struct Gpu {
   }
 
   absl::Status Open(std::optional<int> number) {
-    int count = 0;
-    CF_RETURN_IF_ERROR(cuda.Check(cuda.device_count(&count), "count the GPUs"));
-    if (number.value_or(0) >= count) return Unusable("there is no such GPU; {} can be seen", count);
     if (number || cuda.context_device(&device) != 0) {
       CF_RETURN_IF_ERROR(cuda.Check(cuda.device_get(&device, number.value_or(0)), "find the GPU"));
     }
@@ -84,19 +81,27 @@ class CudaSlot final : public Slot {
   ~CudaSlot() override {
     const Gpu::Scope scope(*gpu_);
     if (unfenced_) cuda_.context_synchronize();
-    if (copied_ != nullptr) consumed_.push_back(copied_);
+    for (void* event : {copied_, all_consumed_}) {
+      if (event != nullptr) consumed_.push_back(event);
+    }
     for (void* event : consumed_) {
       cuda_.event_synchronize(event);
       cuda_.event_destroy(event);
     }
-    if (host_ != nullptr) cuda_.host_free(host_);
+    if (host_ != nullptr)
+      region_ != nullptr ? cuda_.host_unregister(host_) : cuda_.host_free(host_);
     if (device_ != 0) cuda_.device_free(device_);
   }
 
-  absl::Status Allocate(int64_t bytes) {
+  absl::Status Allocate(int64_t bytes, std::unique_ptr<SharedRegion> region) {
     const Gpu::Scope scope(*gpu_);
-    CF_RETURN_IF_ERROR(
-        cuda_.Check(cuda_.host_allocate(&host_, bytes, 0), "allocate page-locked memory"));
+    if (region != nullptr && cuda_.host_register(region->data(), bytes, 0) == 0) {
+      region_ = std::move(region);
+      host_ = region_->data();
+    } else {
+      CF_RETURN_IF_ERROR(
+          cuda_.Check(cuda_.host_allocate(&host_, bytes, 0), "allocate page-locked memory"));
+    }
     CF_RETURN_IF_ERROR(cuda_.Check(cuda_.device_allocate(&device_, bytes), "allocate GPU memory"));
     return NewEvent(copied_);
   }
@@ -106,14 +111,14 @@ class CudaSlot final : public Slot {
     return reinterpret_cast<std::byte*>(device_);  // NOLINT(performance-no-int-to-ptr)
   }
 
+  int gpu() const override { return gpu_->device; }
+
   absl::Status Prepare() override {
     const Gpu::Scope scope(*gpu_);
     if (unfenced_) CF_RETURN_IF_ERROR(cuda_.Check(cuda_.context_synchronize(), "wait for the GPU"));
     unfenced_ = false;
     landed_.clear();
-    for (void* event : consumed_) {
-      CF_RETURN_IF_ERROR(cuda_.Check(cuda_.stream_wait(gpu_->stream, event, 0), "fence a copy"));
-    }
+    copies_fenced_ = false;
     return cuda_.Check(cuda_.event_synchronize(copied_), "wait for a copy to the GPU");
   }
 
@@ -144,8 +149,20 @@ class CudaSlot final : public Slot {
     return absl::OkStatus();
   }
 
+  absl::Status UseOnAnyStream(void* stream) override {
+    const Gpu::Scope scope(*gpu_);
+    if (all_consumed_ == nullptr) CF_RETURN_IF_ERROR(NewEvent(all_consumed_));
+    used_anywhere_ = true;
+    return cuda_.Check(cuda_.stream_wait(stream, copied_, 0), "fence the consumer's stream");
+  }
+
   void Release() override {
     const Gpu::Scope scope(*gpu_);
+    if (std::exchange(used_anywhere_, false) &&
+        (cuda_.context_record == nullptr ||
+         cuda_.context_record(gpu_->context, all_consumed_) != 0)) {
+      unfenced_ = true;
+    }
     for (size_t i = 0; i < consumers_.size(); ++i) {
       void* stream = consumers_[i].stream;
       if (consumers_[i] != Consumer::Here(stream) || cuda_.event_record(consumed_[i], stream) != 0)
@@ -165,9 +182,20 @@ class CudaSlot final : public Slot {
     return cuda_.Check(cuda_.event_create(&event, kFlags), "make a CUDA event");
   }
 
+  // Just before the first copy. Any sooner would hold up earlier batches' copies.
+  absl::Status FenceCopies() const {
+    std::vector<void*> events = consumed_;
+    if (all_consumed_ != nullptr) events.push_back(all_consumed_);
+    for (void* event : events) {
+      CF_RETURN_IF_ERROR(cuda_.Check(cuda_.stream_wait(gpu_->stream, event, 0), "fence a copy"));
+    }
+    return absl::OkStatus();
+  }
+
   // The event follows every copy, so that a batch abandoned half way is fenced too.
   absl::Status Copy(std::span<const Range> ranges) {
     const Gpu::Scope scope(*gpu_);
+    if (!std::exchange(copies_fenced_, true)) CF_RETURN_IF_ERROR(FenceCopies());
     unfenced_ = true;
     for (const auto [begin, end] : ranges) {
       CF_RETURN_IF_ERROR(cuda_.Check(
@@ -187,21 +215,35 @@ class CudaSlot final : public Slot {
   std::vector<Range> landed_;  // and not yet copied
   void* copied_ = nullptr;
   std::vector<Consumer> consumers_;
-  std::vector<void*> consumed_;  // an event for each of them, at least
-  bool unfenced_ = false;        // some work on the slot has no event after it
+  std::vector<void*> consumed_;   // an event for each of them, at least
+  void* all_consumed_ = nullptr;  // follows the work of every stream
+  bool used_anywhere_ = false;
+  bool copies_fenced_ = false;
+  bool unfenced_ = false;  // some work on the slot has no event after it
 };
 
 }  // namespace
+
+absl::Status CheckGpu(int number) {
+  CF_ASSIGN_OR_RETURN(const CudaDriver* cuda, CudaDriver::Get());
+  int count = 0;
+  CF_RETURN_IF_ERROR(cuda->Check(cuda->device_count(&count), "count the GPUs"));
+  return number < count ? absl::OkStatus()
+                        : Unusable("there is no such GPU; {} can be seen", count);
+}
 
 absl::StatusOr<SlotMaker> CudaSlotMaker(std::optional<int> number) {
   CF_ASSIGN_OR_RETURN(const CudaDriver* driver, CudaDriver::Get());
   const auto gpu = std::make_shared<Gpu>(*driver);
   CF_RETURN_IF_ERROR(gpu->Open(number));
-  return SlotMaker([gpu](int64_t bytes) -> absl::StatusOr<std::unique_ptr<Slot>> {
-    auto slot = std::make_unique<CudaSlot>(gpu);
-    CF_RETURN_IF_ERROR(Within("a batch of " + FormatSize(bytes), slot->Allocate(bytes)));
-    return slot;
-  });
+  return SlotMaker(
+      [gpu](int64_t bytes,
+            std::unique_ptr<SharedRegion> region) -> absl::StatusOr<std::unique_ptr<Slot>> {
+        auto slot = std::make_unique<CudaSlot>(gpu);
+        CF_RETURN_IF_ERROR(
+            Within("a batch of " + FormatSize(bytes), slot->Allocate(bytes, std::move(region))));
+        return slot;
+      });
 }
 
 }  // namespace chunkfeed::client

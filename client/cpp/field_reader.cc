@@ -72,9 +72,9 @@ absl::Status FieldReader::Read(
     CF_ASSIGN_OR_RETURN(Call::Message * message, call->Read(0));
     if (message == nullptr) break;
     CF_RETURN_IF_ERROR(ForEachArrival(*message, layout, layout.rows, [&](const Arrival& arrival) {
-      if (arrival.array != 0) return absl::OkStatus();
-      written += std::ssize(arrival.bytes);
-      return write(arrival.offset, arrival.bytes);
+      if (arrival.array != 0 || !arrival.bytes) return absl::OkStatus();
+      written += arrival.length;
+      return write(arrival.offset, *arrival.bytes);
     }));
   }
   return written == bytes_ ? absl::OkStatus()

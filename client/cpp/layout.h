@@ -21,10 +21,7 @@ struct Layout {
   // For batches of up to `rows` samples. It checks the schema, which came from the network.
   static absl::StatusOr<Layout> Of(const v1::Schema& schema, int64_t rows);
 
-  // Without "_indices" and "_valid", which are the last two arrays.
-  int64_t field_bytes() const { return sample_bytes - 9; }
-
-  std::vector<Array> arrays;
+  std::vector<Array> arrays;  // "_indices" and "_valid" are the last two
   int64_t rows = 0;
   int64_t sample_bytes = 0;
   int64_t slot_bytes = 0;

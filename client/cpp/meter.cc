@@ -4,12 +4,12 @@
 
 namespace chunkfeed::client {
 
-void Meter::CountBatch(int64_t samples, int64_t bytes, Clock::time_point asked_at) {
+void Meter::CountBatch(int64_t samples, int64_t bytes) {
   const Clock::time_point now = Clock::now();
   ++totals_.batches;
   totals_.samples += samples;
   totals_.bytes += bytes;
-  totals_.wait_seconds += std::chrono::duration<double>(now - asked_at).count();
+
   totals_.seconds += std::chrono::duration<double>(now - std::exchange(last_, now)).count();
 }
 
@@ -21,6 +21,7 @@ void Meter::CountPass(const PassCounters& pass) {
   network_seconds_ += pass.daemon.network_seconds();
   gpu_seconds_ += pass.gpu_wait_seconds;
   if (!pass.reader.empty()) totals_.reader = pass.reader;
+  if (pass.shared_bytes > 0) totals_.transport = "shared_memory";
 }
 
 const char* Meter::Bottleneck() const {

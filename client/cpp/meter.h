@@ -9,7 +9,8 @@ namespace chunkfeed::client {
 class Meter {
  public:
   void StartPass() { last_ = Clock::now(); }
-  void CountBatch(int64_t samples, int64_t bytes, Clock::time_point asked_at);
+  void CountWait(double seconds) { totals_.wait_seconds += seconds; }
+  void CountBatch(int64_t samples, int64_t bytes);
   void CountPass(const PassCounters& pass);
 
   Stats stats() const;

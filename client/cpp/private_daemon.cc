@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
-#include <poll.h>
+
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "client/cpp/environment.h"
+#include "client/cpp/socket_wait.h"
 #include "common/hash.h"
 #include "common/mutex.h"
 
@@ -34,7 +35,8 @@ std::string FindProgram() {
   std::error_code ignored;
   const fs::path here =
       fs::canonical(shared ? library->l_name : "/proc/self/exe", ignored).parent_path();
-  for (const char* relative : {"chunkfeedd", "../bin/chunkfeedd", "../../bin/chunkfeedd"}) {
+  for (const char* relative :
+       {"chunkfeedd", "bin/chunkfeedd", "../bin/chunkfeedd", "../../bin/chunkfeedd"}) {
     const fs::path path = (here / relative).lexically_normal();
     if (!here.empty() && access(path.c_str(), X_OK) == 0) return path;
   }
@@ -81,9 +83,8 @@ absl::Status Spawn(std::string program, const Descriptor& listener) {
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&files);
   if (error != 0) {
-    return Unavailable(
-        "cannot start {}: {}; put chunkfeedd on PATH, or name it in CHUNKFEED_DAEMON", program,
-        MessageOf(SystemError(error)));
+    return Unusable("cannot start {}: {}; put chunkfeedd on PATH, or name it in CHUNKFEED_DAEMON",
+                    program, MessageOf(SystemError(error)));
   }
   while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
   }
@@ -95,15 +96,6 @@ bool ListenerIsOurs(const Descriptor& socket) {
   socklen_t size = sizeof peer;
   return getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
          peer.uid == geteuid();
-}
-
-bool AwaitGreeting(const Descriptor& socket, Clock::time_point start, double timeout_seconds) {
-  pollfd watched = {socket.get(), POLLIN};
-  while (poll(&watched, 1, 100) <= 0) {
-    if (SecondsSince(start) > timeout_seconds) return false;
-  }
-  char greeting = 0;
-  return read(socket.get(), &greeting, 1) == 1;
 }
 
 }  // namespace
@@ -126,15 +118,17 @@ absl::StatusOr<Descriptor> ConnectToPrivateDaemon(double timeout_seconds) {
     listener = Descriptor();
     if (connected && !ListenerIsOurs(socket)) {
       ++salt;
-    } else if (connected && AwaitGreeting(socket, start, timeout_seconds)) {
-      return socket;
-    } else if (first) {
-      return Unavailable("the private daemon, {}, did not start; see its message above", program);
+    } else if (connected) {
+      CF_RETURN_IF_ERROR(Within("the private daemon", AwaitInput(socket, timeout_seconds)));
+      char greeting = 0;
+      if (read(socket.get(), &greeting, 1) == 1) return socket;
+      if (first)
+        return Unusable("the private daemon, {}, did not start; see its message above", program);
     }
     // Another client is about to listen, or a daemon is just ending.
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  return Unavailable("the private daemon did not answer in {} s", timeout_seconds);
+  return TimedOut("the private daemon did not answer in {} s", timeout_seconds);
 }
 
 }  // namespace chunkfeed::client

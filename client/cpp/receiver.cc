@@ -1,6 +1,7 @@
 #include "client/cpp/receiver.h"
 
 #include "client/cpp/batch_contents.h"
+#include "client/cpp/forks.h"
 #include "common/size.h"
 
 namespace chunkfeed::client {
@@ -12,8 +13,7 @@ constexpr int64_t kColdCopyBytes = 16 * kKiB;
 }  // namespace
 
 Receiver::Receiver(std::unique_ptr<Call> call, Plan plan)
-    : call_(std::move(call)), plan_(std::move(plan)), credit_(plan_.prefetch) {
-  call_->Credit(credit_);
+    : call_(std::move(call)), plan_(std::move(plan)) {
   thread_ = std::thread([this] {
     pthread_setname_np(pthread_self(), "cf-receiver");
     absl::Status status = Receive();
@@ -29,6 +29,14 @@ Receiver::~Receiver() {
   thread_.join();
 }
 
+std::optional<absl::Status> Receiver::Wait(Clock::time_point deadline) {
+  MutexLock lock(mutex_);
+  while (ready_.empty() && failure_.ok()) {
+    if (!lock.WaitUntil(changed_, deadline)) return std::nullopt;
+  }
+  return ready_.empty() ? failure_ : absl::OkStatus();
+}
+
 absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
   std::shared_ptr<Slot> slot;
   {
@@ -42,8 +50,9 @@ absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
   const int64_t rows = plan_.steps.RowsIn(taken_++);
   // Credit goes a quarter of the window at a time, so that small batches share frames.
   if (credit_ < plan_.steps.count() && 4 * (taken_ + plan_.prefetch - credit_) >= plan_.prefetch) {
-    call_->Credit(credit_ = taken_ + plan_.prefetch);
+    CF_RETURN_IF_ERROR(Grant(taken_ + plan_.prefetch));
   }
+  slot->forks_when_handed_over = ForkCount();
   return Batch(std::make_shared<Batch::Contents>(plan_.layout, std::move(slot), rows));
 }
 
@@ -52,7 +61,41 @@ PassCounters Receiver::counters() const {
   return counters_;
 }
 
+absl::Status Receiver::Grant(int64_t credit) {
+  credit = std::min(credit, plan_.steps.count());
+  if (plan_.slots->link() == nullptr) {
+    call_->Credit(credit_ = credit);
+    return absl::OkStatus();
+  }
+  std::vector<uint64_t> regions;
+  for (int64_t batch = credit_; batch < credit; ++batch) {
+    CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, NewSlot());
+    slot->daemon_may_write = true;
+    regions.push_back(slot->region());
+    const MutexLock lock(mutex_);
+    granted_[batch] = std::move(slot);
+  }
+  credit_ = credit;
+  call_->CreditRegions(regions);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Slot>> Receiver::NewSlot() {
+  const Clock::time_point start = Clock::now();
+  CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, plan_.slots->Take());
+  if (slot->device() != nullptr) slot_wait_seconds_ += SecondsSince(start);
+  return slot;
+}
+
+// Once for each batch that has credit.
+absl::StatusOr<std::shared_ptr<Slot>> Receiver::SlotOf(int64_t batch) {
+  if (plan_.slots->link() == nullptr) return NewSlot();
+  const MutexLock lock(mutex_);
+  return std::move(granted_.extract(batch).mapped());
+}
+
 absl::Status Receiver::Receive() {
+  CF_RETURN_IF_ERROR(Grant(plan_.prefetch));
   CF_ASSIGN_OR_RETURN(const v1::StreamResponse::Header header,
                       ReadHeader(*call_, plan_.dataset, plan_.schema));
   if (header.rows() != plan_.steps.rows() || header.batches() != plan_.steps.count()) {
@@ -61,6 +104,7 @@ absl::Status Receiver::Receive() {
   {
     const MutexLock lock(mutex_);
     counters_.reader = header.reader();
+    counters_.opened_ns = header.opened_ns();
   }
   while (true) {
     CF_ASSIGN_OR_RETURN(Call::Message * message, call_->Read(received_));
@@ -79,19 +123,25 @@ absl::Status Receiver::Land(Arrival arrival) {
   if (arrival.batch < received_) return twice();
   Filling& filling = filling_[arrival.batch];
   if (filling.slot == nullptr) {
-    const Clock::time_point start = Clock::now();
-    CF_ASSIGN_OR_RETURN(filling.slot, plan_.slots->Take());
-    if (filling.slot->device() != nullptr) slot_wait_seconds_ += SecondsSince(start);
+    CF_ASSIGN_OR_RETURN(filling.slot, SlotOf(arrival.batch));
     filling.missing_bytes = plan_.steps.RowsIn(arrival.batch) * plan_.layout->sample_bytes;
   }
   const int64_t offset = plan_.layout->arrays[arrival.array].offset + arrival.offset;
-  const int64_t bytes = std::ssize(arrival.bytes);
+  const int64_t bytes = arrival.length;
   if (bytes > filling.missing_bytes) return twice();
-  const MutableBytes target(filling.slot->host() + offset, bytes);
-  bytes >= kColdCopyBytes ? arrival.bytes.CopyToCold(target) : arrival.bytes.CopyTo(target);
+  if (arrival.bytes) {
+    const MutableBytes target(filling.slot->host() + offset, bytes);
+    bytes >= kColdCopyBytes ? arrival.bytes->CopyToCold(target) : arrival.bytes->CopyTo(target);
+  } else if (filling.slot->region() == 0) {
+    return Damaged("the daemon reports bytes in memory that it does not have");
+  } else {
+    shared_bytes_ += bytes;
+  }
   CF_RETURN_IF_ERROR(filling.slot->Landed(offset, bytes));
   filling.missing_bytes -= bytes;
-  return filling.missing_bytes == 0 ? filling.slot->Seal() : absl::OkStatus();
+  if (filling.missing_bytes > 0) return absl::OkStatus();
+  filling.slot->daemon_may_write = false;
+  return filling.slot->Seal();
 }
 
 void Receiver::Publish(const v1::StreamResponse& head) {
@@ -100,6 +150,7 @@ void Receiver::Publish(const v1::StreamResponse& head) {
     const MutexLock lock(mutex_);
     counters_.daemon = head.counters();
     counters_.gpu_wait_seconds = slot_wait_seconds_;
+    counters_.shared_bytes = shared_bytes_;
     for (auto next = filling_.begin();
          next != filling_.end() && next->first == received_ && next->second.missing_bytes == 0;
          next = filling_.erase(next), ++received_) {

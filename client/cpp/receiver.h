@@ -17,9 +17,12 @@ struct PassCounters {
   v1::StreamResponse::Counters daemon;
   double gpu_wait_seconds = 0;
   std::string reader;
+  std::optional<int64_t> opened_ns;  // once the header has come
+  int64_t shared_bytes = 0;
 };
 
-// Receives one stream on a thread of its own, and copies its frames into slots. It keeps
+// Receives one stream on a thread of its own, and copies its frames into slots, unless the
+// pool has a memory link and the daemon writes there itself. It keeps
 // the daemon's credit `prefetch` batches ahead of the consumer.
 //
 // One consumer may call it. Destroying it cancels the stream.
@@ -37,6 +40,9 @@ class Receiver {
   Receiver(std::unique_ptr<Call> call, Plan plan);
   ~Receiver();
 
+  // Whether Take would return at once, with a batch or with this error.
+  std::optional<absl::Status> Wait(Clock::time_point deadline);
+
   // Waits for the next batch, of which there must be one. Whole batches come before an error.
   // Do not call it again after one.
   absl::StatusOr<Batch> Take(void* cuda_stream);
@@ -49,22 +55,27 @@ class Receiver {
     int64_t missing_bytes;
   };
 
+  absl::Status Grant(int64_t credit);
+  absl::StatusOr<std::shared_ptr<Slot>> NewSlot();
+  absl::StatusOr<std::shared_ptr<Slot>> SlotOf(int64_t batch);
   absl::Status Receive();
   absl::Status Land(Arrival arrival);
   void Publish(const v1::StreamResponse& head);
 
   const std::unique_ptr<Call> call_;
   const Plan plan_;
-  std::atomic<int64_t> credit_;
+  std::atomic<int64_t> credit_ = 0;
+  std::atomic<double> slot_wait_seconds_ = 0;
   int64_t taken_ = 0;  // the consumer's
 
   // The receiving thread's.
   std::map<int64_t, Filling> filling_;
   int64_t received_ = 0;
-  double slot_wait_seconds_ = 0;
+  int64_t shared_bytes_ = 0;
 
   mutable Mutex mutex_;
   std::condition_variable changed_;
+  std::map<int64_t, std::shared_ptr<Slot>> granted_ ABSL_GUARDED_BY(mutex_);  // by batch
   std::deque<std::shared_ptr<Slot>> ready_ ABSL_GUARDED_BY(mutex_);
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   PassCounters counters_ ABSL_GUARDED_BY(mutex_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/cpp/state.h"
+#include "common/shape.h"
 #include "common/text.h"
 
 namespace chunkfeed::client {
@@ -10,23 +11,28 @@ namespace chunkfeed::client {
 absl::Status ForEachArrival(Call::Message& message, const Layout& layout, int64_t row_limit,
                             absl::FunctionRef<absl::Status(Arrival)> use) {
   const auto stray = [] { return Damaged("the daemon sent a frame that does not fit the stream"); };
-  for (const v1::StreamResponse::Segment& segment : message.head.segments()) {
+  const auto cut = [&](const v1::StreamResponse::Segment& segment, bool placed) {
     const auto array = static_cast<size_t>(segment.array());
     if (array >= layout.arrays.size()) return stray();
     const int64_t row_bytes = layout.arrays[array].sample_bytes;
     int64_t left = segment.length();
     if (segment.row() < 0 || segment.row() >= row_limit || segment.offset() < 0 ||
-        segment.offset() >= row_bytes || left < 1 || left > std::ssize(message.payload) ||
+        segment.offset() >= row_bytes || left < 1 ||
+        left > (placed ? kMaxBytes : std::ssize(message.payload)) ||
         (segment.offset() + left - 1) / row_bytes >= row_limit - segment.row()) {
       return stray();
     }
     int64_t offset = segment.row() % layout.rows * row_bytes + segment.offset();
     for (int64_t batch = segment.row() / layout.rows; left > 0; ++batch, offset = 0) {
       const int64_t bytes = std::min(left, layout.rows * row_bytes - offset);
-      CF_RETURN_IF_ERROR(use({batch, array, offset, message.payload.Take(bytes)}));
+      CF_RETURN_IF_ERROR(use({batch, array, offset, bytes,
+                              placed ? std::nullopt : std::optional(message.payload.Take(bytes))}));
       left -= bytes;
     }
-  }
+    return absl::OkStatus();
+  };
+  for (const auto& segment : message.head.placed()) CF_RETURN_IF_ERROR(cut(segment, true));
+  for (const auto& segment : message.head.segments()) CF_RETURN_IF_ERROR(cut(segment, false));
   return message.payload.size() == 0 ? absl::OkStatus() : stray();
 }
 

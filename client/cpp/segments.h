@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "absl/functional/function_ref.h"
 #include "client/cpp/connection.h"
 #include "client/cpp/layout.h"
@@ -11,7 +13,8 @@ struct Arrival {
   int64_t batch;
   size_t array;
   int64_t offset;
-  ScatteredBytes bytes;
+  int64_t length;
+  std::optional<ScatteredBytes> bytes;  // none if the daemon has put them in place
 };
 
 // Cuts a frame's segments at the batches' edges. Fails unless they account for the whole

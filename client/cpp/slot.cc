@@ -1,6 +1,7 @@
 #include "client/cpp/slot.h"
 
 #include "client/cpp/cuda_slot.h"
+#include "client/cpp/forks.h"
 #include "common/pages.h"
 #include "common/size.h"
 #include "common/text.h"
@@ -10,9 +11,12 @@ namespace {
 
 class HostSlot final : public Slot {
  public:
-  explicit HostSlot(int64_t bytes) : bytes_(bytes), data_(AllocatePages(bytes)) {}
+  HostSlot(int64_t bytes, std::unique_ptr<SharedRegion> region)
+      : bytes_(bytes), data_(region != nullptr ? region->data() : AllocatePages(bytes)) {
+    region_ = std::move(region);
+  }
   ~HostSlot() override {
-    if (data_ != nullptr) FreePages(data_, bytes_);
+    if (data_ != nullptr && region_ == nullptr) FreePages(data_, bytes_);
   }
 
   std::byte* host() const override { return data_; }
@@ -22,22 +26,36 @@ class HostSlot final : public Slot {
   std::byte* const data_;
 };
 
-absl::StatusOr<std::unique_ptr<Slot>> NewHostSlot(int64_t bytes) {
-  auto slot = std::make_unique<HostSlot>(bytes);
+absl::StatusOr<std::unique_ptr<Slot>> NewHostSlot(int64_t bytes,
+                                                  std::unique_ptr<SharedRegion> region) {
+  auto slot = std::make_unique<HostSlot>(bytes, std::move(region));
   if (slot->host() == nullptr) return TooLarge("no memory for a batch of {}", FormatSize(bytes));
   return slot;
 }
 
+std::optional<int> GpuNumber(const std::string& device) {
+  return device.starts_with("cuda:") ? ParseNumber<int>(device.substr(5)) : std::nullopt;
+}
+
+bool MayReuse(const Slot& slot) {
+  return slot.region() == 0 || (!slot.daemon_may_write &&
+                                slot.forks_when_handed_over.value_or(ForkCount()) == ForkCount());
+}
+
 }  // namespace
 
-absl::StatusOr<SlotMaker> SlotMakerFor(const std::string& device) {
-  if (device == "cpu") return SlotMaker(NewHostSlot);
-  const std::optional<int> number =
-      device.starts_with("cuda:") ? ParseNumber<int>(device.substr(5)) : std::nullopt;
-  if (device != "cuda" && number.value_or(-1) < 0) {
+absl::Status CheckDevice(const std::string& device) {
+  if (device == "cpu") return absl::OkStatus();
+  if (device != "cuda" && GpuNumber(device).value_or(-1) < 0) {
     return BadArgument(R"(device must be "cpu", "cuda" or "cuda:N", got {})", Quoted(device));
   }
-  return Within("device " + Quoted(device), CudaSlotMaker(number));
+  return Within("device " + Quoted(device), CheckGpu(GpuNumber(device).value_or(0)));
+}
+
+absl::StatusOr<SlotMaker> SlotMakerFor(const std::string& device) {
+  CF_RETURN_IF_ERROR(CheckDevice(device));
+  if (device == "cpu") return SlotMaker(NewHostSlot);
+  return Within("device " + Quoted(device), CudaSlotMaker(GpuNumber(device)));
 }
 
 absl::StatusOr<std::shared_ptr<Slot>> SlotPool::Take() {
@@ -53,14 +71,17 @@ absl::StatusOr<std::shared_ptr<Slot>> SlotPool::Take() {
     }
   }
   if (slot == nullptr) {
-    CF_ASSIGN_OR_RETURN(slot, maker_(slot_bytes_));
+    CF_ASSIGN_OR_RETURN(
+        slot, maker_(slot_bytes_, link_ == nullptr ? nullptr : link_->NewRegion(slot_bytes_)));
   }
   CF_RETURN_IF_ERROR(slot->Prepare());
   return std::shared_ptr<Slot>(slot.release(), [home = weak_from_this()](Slot* released) {
+    if (InForkedChild()) return;
     std::unique_ptr<Slot> owned(released);
     owned->Release();
     const std::shared_ptr<SlotPool> pool = home.lock();
-    if (pool == nullptr) return;
+    if (pool == nullptr || !MayReuse(*owned)) return;
+    owned->forks_when_handed_over.reset();
     const MutexLock lock(pool->mutex_);
     if (pool->spare_.size() < pool->most_spare_) pool->spare_.push_back(std::move(owned));
   });

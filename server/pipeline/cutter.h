@@ -1,8 +1,10 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "common/steps.h"
+#include "server/pipeline/batch_memory.h"
 #include "server/pipeline/visit.h"
 #include "server/sampling/sampling.h"
 
@@ -21,6 +23,11 @@ struct Cut {
   Moment next;  // where the stream stands once this has been sent
 
   bool may_borrow = false;
+
+  // If set, the rows are `row_in_batch` onwards of a batch that is assembled in place.
+  std::shared_ptr<BatchMemory> memory;
+  int64_t row_in_batch = 0;
+  bool ends_batch = false;
 
   // Its bytes, any chunks that it may borrow, and the records that assembling it takes.
   int64_t cost = 0;

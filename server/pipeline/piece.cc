@@ -1,5 +1,7 @@
 #include "server/pipeline/piece.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 
 #include "server/pipeline/nanoseconds.h"
@@ -11,11 +13,24 @@ int64_t SlabBytes(const StreamContext& context, const Cut& cut, const Slab& slab
   return std::ssize(cut.samples) * Product(slab.extent) * context.field(slab.field).type.bytes;
 }
 
+// One call for a range costs about half of what a fault for each page does.
+void MapPages(MutableBytes bytes) {
+  static const auto kPageBytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const uintptr_t before = reinterpret_cast<uintptr_t>(bytes.data()) % kPageBytes;
+  madvise(bytes.data() - before, bytes.size() + before, MADV_POPULATE_WRITE);
+}
+
 // Lays the piece out, writes the sample numbers, and plans the rest.
-std::vector<Part> Plan(const StreamContext& context, const Order& order, const Cut& cut,
-                       Piece& piece) {
+std::vector<Part> Plan(const StreamContext& context, const Order& order,
+                       std::span<const int64_t> array_offsets, const Cut& cut, Piece& piece) {
   MutableBytes rest = piece.buffer.bytes();
   const auto add_segment = [&](size_t output, int64_t offset, size_t bytes) {
+    if (cut.memory != nullptr) {
+      const int64_t row_bytes = context.sampling.outputs[output].sample_bytes();
+      rest =
+          cut.memory->bytes.subspan(array_offsets[output] + cut.row_in_batch * row_bytes + offset);
+      if (cut.memory->uses == 1) MapPages(rest.first(bytes));
+    }
     if (bytes > 0) piece.segments.push_back({output, cut.first_row, offset, rest.first(bytes)});
     return std::exchange(rest, rest.subspan(bytes)).data();
   };
@@ -31,7 +46,7 @@ std::vector<Part> Plan(const StreamContext& context, const Order& order, const C
     };
     std::byte* destination = add_segment(slab.field, offset, SlabBytes(context, cut, slab));
     parts.push_back(PlanPart(field, slab, cut.samples, destination, last_use));
-    parts.back().may_borrow = cut.may_borrow && LendsChunks(field);
+    parts.back().may_borrow = cut.may_borrow && cut.memory == nullptr && LendsChunks(field);
   }
   if (cut.ends_rows) {
     const size_t fields = context.sampling.dataset.fields.size();
@@ -75,15 +90,18 @@ absl::InlinedVector<Bytes, 4> Piece::Contents(Bytes range) const {
   return contents;
 }
 
-void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order, Cut cut,
+void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order,
+                   std::span<const int64_t> array_offsets, Cut cut,
                    absl::AnyInvocable<void(absl::StatusOr<Piece>)> done) {
   int64_t bytes = cut.ends_rows ? std::ssize(cut.samples) * 9 : 0;
   for (const Slab& slab : cut.slabs) bytes += SlabBytes(*context, cut, slab);
-  auto assemble = [context, &order, cut = std::move(cut),
+  const bool in_place = cut.memory != nullptr;
+  auto assemble = [context, &order, array_offsets, cut = std::move(cut),
                    done = std::move(done)](absl::StatusOr<std::vector<Buffer>> buffers) mutable {
     if (!buffers.ok()) return done(buffers.status());
-    Piece piece{.buffer = std::move(buffers->front())};
-    std::vector<Part> parts = Plan(*context, order, cut, piece);
+    Piece piece{
+        .buffer = std::move(buffers->front()), .memory = cut.memory, .ends_batch = cut.ends_batch};
+    std::vector<Part> parts = Plan(*context, order, array_offsets, cut, piece);
     auto assembled = [&sampling = context->sampling, piece = std::move(piece),
                       done = std::move(done)](absl::StatusOr<std::vector<Loan>> loans) mutable {
       const absl::Status status = loans.ok() ? ConvertTimes(sampling, piece) : loans.status();
@@ -94,6 +112,7 @@ void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& o
     };
     Assembly::Start(context, std::move(parts), std::move(assembled));
   };
+  if (in_place) return assemble(std::vector<Buffer>(1));
   context->engine.memory.Take({bytes}, std::move(assemble));
 }
 

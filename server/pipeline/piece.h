@@ -19,16 +19,19 @@ struct Piece {
   };
 
   Buffer buffer;
-  std::vector<Segment> segments;  // they follow each other in the buffer, and fill it
-  std::vector<Loan> loans;        // in the buffer's order
+  std::shared_ptr<BatchMemory> memory;  // if set, the segments lie here, and there is no buffer
+  std::vector<Segment> segments;        // else they follow each other in the buffer, and fill it
+  std::vector<Loan> loans;              // in the buffer's order
+  bool ends_batch = false;
 
   // What stands at a range of the buffer. Read a piece only through this.
   absl::InlinedVector<Bytes, 4> Contents(Bytes range) const;
 };
 
-// Reserves a piece's memory and fills it. `done` runs once, on any thread, and must keep
-// `order` alive.
-void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order, Cut cut,
+// Reserves a piece's memory and fills it. `array_offsets` are the outputs' in a BatchMemory.
+// `done` runs once, on any thread, and must keep them and `order` alive.
+void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order,
+                   std::span<const int64_t> array_offsets, Cut cut,
                    absl::AnyInvocable<void(absl::StatusOr<Piece>)> done);
 
 }  // namespace chunkfeed::server

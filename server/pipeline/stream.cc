@@ -13,6 +13,8 @@ namespace {
 constexpr int64_t kLeastWindow = 3;
 constexpr int64_t kMostWindow = 256;
 
+constexpr size_t kMostMemories = 4096;
+
 int64_t MostPieceCost(const Engine& engine) {
   return std::min(engine.frames.limit() / 8, 64 * kMiB);
 }
@@ -29,6 +31,10 @@ absl::Status Check(const Sampling& sampling, const StreamOptions& options) {
   }
   if (options.position < 0 || options.position > length) {
     return BadArgument("position must be from 0 to {}, got {}", length, options.position);
+  }
+  if (!options.array_offsets.empty() && options.array_offsets.size() != sampling.outputs.size()) {
+    return BadArgument("array_offsets must have one entry for each of {} arrays",
+                       sampling.outputs.size());
   }
   return absl::OkStatus();
 }
@@ -69,6 +75,8 @@ Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
       order_(context_->sampling.rule, options.epoch,
              indices_ ? std::optional(std::move(indices_->samples)) : std::nullopt),
       steps_(options.batching, order_.length(), options.position),
+      batch_size_(options.batching.batch_size),
+      array_offsets_(std::move(options.array_offsets)),
       cutter_(context_->sampling, order_, steps_, std::min(kTaskBytes, MostPieceCost(engine)),
               MostPieceCost(engine)),
       lookahead_(context_, order_, cutter_),
@@ -78,6 +86,32 @@ void Stream::Credit(int64_t batches) {
   const MutexLock lock(mutex_);
   credited_rows_ = std::max(credited_rows_, steps_.RowsBefore(std::max<int64_t>(batches, 0)));
   Wake();
+}
+
+absl::Status Stream::CreditInto(std::span<const std::shared_ptr<BatchMemory>> memories) {
+  if (array_offsets_.empty()) return BadArgument("regions need shared_memory in `start`");
+  const MutexLock lock(mutex_);
+  for (const std::shared_ptr<BatchMemory>& memory : memories) {
+    if (credited_rows_ == steps_.rows()) break;
+    const int64_t batch = credited_rows_ / batch_size_;
+    const int64_t rows = steps_.RowsIn(batch);
+    // The bound keeps a client from filling the table. Beyond it, batches go in frames.
+    if (memory != nullptr && memories_.size() < kMostMemories) {
+      for (size_t i = 0; i < array_offsets_.size(); ++i) {
+        const int64_t offset = array_offsets_[i];
+        const int64_t size = std::ssize(memory->bytes);
+        if (offset < 0 || offset > size ||
+            sampling().outputs[i].sample_bytes() > (size - offset) / rows) {
+          return BadArgument("batch {} does not fit in its region of {} bytes", batch, size);
+        }
+      }
+      ++memory->uses;
+      memories_[batch] = memory;
+    }
+    credited_rows_ += rows;
+  }
+  Wake();
+  return absl::OkStatus();
 }
 
 // A stream holds at most a quarter of what the others leave, or else one piece, so that clients
@@ -94,15 +128,31 @@ void Stream::Wake() {
   context_->engine.workers.Post([self = shared_from_this()] { self->CutPieces(); });
 }
 
+Cut Stream::NextCut() {
+  const int64_t batch = cutter_.row() / batch_size_;
+  int64_t row_limit = 0;
+  std::shared_ptr<BatchMemory> memory;
+  {
+    const MutexLock lock(mutex_);
+    memories_.erase(memories_.begin(), memories_.lower_bound(batch));
+    row_limit = credited_rows_;
+    // A piece lies wholly in one batch's memory, or wholly outside any.
+    if (const auto next = memories_.begin(); next != memories_.end()) {
+      if (next->first == batch) memory = next->second;
+      row_limit = steps_.RowsBefore(std::max(next->first, batch + 1));
+    }
+  }
+  Cut cut = cutter_.Next(row_limit);
+  cut.memory = std::move(memory);
+  cut.row_in_batch = cut.first_row % batch_size_;
+  cut.ends_batch = cutter_.row() == steps_.RowsBefore(batch + 1);
+  return cut;
+}
+
 void Stream::CutPieces() {
   Engine& engine = context_->engine;
   for (bool more = true; more;) {
-    int64_t row_limit = 0;
-    {
-      const MutexLock lock(mutex_);
-      row_limit = credited_rows_;
-    }
-    Cut cut = cutter_.Next(row_limit);
+    Cut cut = NextCut();
     lookahead_.After(cut);
     const int64_t cost = cut.cost = MemoryPool::Charge(cut.cost);
     int64_t number = 0;
@@ -151,7 +201,7 @@ void Stream::Assemble(int64_t number, Cut cut, Quota::Permit permit) {
     self->slots_[number - self->first_slot_].result = std::move(result);
     if (number == self->first_slot_) self->changed_.notify_all();
   };
-  AssemblePiece(context_, order_, std::move(cut), std::move(done));
+  AssemblePiece(context_, order_, array_offsets_, std::move(cut), std::move(done));
 }
 
 void Stream::Release(int64_t cost) {

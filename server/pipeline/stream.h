@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -25,6 +26,8 @@ struct StreamOptions {
   uint64_t epoch = 0;
   int64_t position = 0;
   std::optional<IndexList> indices;
+  // Where each output begins in a BatchMemory. Empty if none will be given.
+  std::vector<int64_t> array_offsets;
 };
 
 struct StreamCounters {
@@ -52,6 +55,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Allows the batches numbered below `batches`.
   void Credit(int64_t batches);
 
+  // Allows one more batch for each entry, to be assembled there unless that is null. Fails
+  // if the batch would not fit.
+  absl::Status CreditInto(std::span<const std::shared_ptr<BatchMemory>> memories);
+
   // The next piece, or null if the deadline comes first. After an error there is no more.
   // A piece holds up later ones for as long as it is kept.
   absl::StatusOr<std::shared_ptr<const Piece>> Next(Clock::time_point deadline);
@@ -77,6 +84,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   bool CanCut() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  Cut NextCut();
   void CutPieces();
   void Assemble(int64_t number, Cut cut, Quota::Permit permit);
   void Release(int64_t cost);
@@ -85,6 +93,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::optional<IndexList> indices_;
   Order order_;
   const Steps steps_;
+  const int64_t batch_size_;
+  const std::vector<int64_t> array_offsets_;
   // These belong to the one task that is cutting.
   Cutter cutter_;
   Lookahead lookahead_;
@@ -94,6 +104,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   bool cutting_ ABSL_GUARDED_BY(mutex_) = false;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;
   int64_t credited_rows_ ABSL_GUARDED_BY(mutex_) = 0;
+  // By batch, until all its rows are cut.
+  std::map<int64_t, std::shared_ptr<BatchMemory>> memories_ ABSL_GUARDED_BY(mutex_);
   int64_t cut_rows_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t held_cost_ ABSL_GUARDED_BY(mutex_) = 0;
   int64_t held_pieces_ ABSL_GUARDED_BY(mutex_) = 0;

@@ -1,4 +1,4 @@
-// Checks of an address to listen on, which is a gRPC target.
+
 
 #pragma once
 
@@ -6,10 +6,7 @@
 
 namespace chunkfeed::server {
 
-// Whether only this machine can reach it. Of host names, only "localhost" counts.
+// Whether only this machine can reach a gRPC target. Of host names, only "localhost" counts.
 bool IsLocalAddress(std::string_view address);
-
-// Whether it names a Unix socket that a program listens on. gRPC would replace it.
-bool IsLiveSocket(std::string_view address);
 
 }  // namespace chunkfeed::server

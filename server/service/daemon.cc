@@ -9,6 +9,7 @@
 
 #include "chunkfeed/v1/feed.grpc.pb.h"
 #include "common/text.h"
+#include "common/unix_socket.h"
 #include "server/service/stream_call.h"
 
 namespace chunkfeed::server {
@@ -42,6 +43,8 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
   Server(Folder root, Engine& engine) : root_(std::move(root)), engine_(engine) {}
 
   ~Server() override {
+    door.Stop();
+    if (arrivals_ == nullptr) return;
     if (server_ != nullptr) server_->Shutdown(std::chrono::system_clock::now());
     {
       const MutexLock lock(mutex_);
@@ -60,13 +63,13 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
     builder.RegisterService(this);
     arrivals_ = builder.AddCompletionQueue(/*is_frequently_polled=*/false);
     server_ = builder.BuildAndStart();
-    if (server_ != nullptr) acceptor_ = std::thread([this] { AcceptStreams(); });
-    return server_ != nullptr;
-  }
-
-  void Adopt(Descriptor socket) {
-    fcntl(socket.get(), F_SETFL, O_NONBLOCK);
-    grpc::AddInsecureChannelFromFd(server_.get(), socket.Release());
+    if (server_ == nullptr) return false;
+    acceptor_ = std::thread([this] { AcceptStreams(); });
+    door.Start([this](Descriptor socket) {
+      fcntl(socket.get(), F_SETFL, O_NONBLOCK);
+      grpc::AddInsecureChannelFromFd(server_.get(), socket.Release());
+    });
+    return true;
   }
 
   grpc::Status List(grpc::ServerContext* /*context*/, const v1::ListRequest* request,
@@ -86,6 +89,8 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
     return ToGrpc(sampling.status());
   }
 
+  UnixDoor door;
+
  private:
   struct Running {
     std::atomic<bool> over = false;
@@ -93,7 +98,7 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
   };
 
   std::unique_ptr<StreamCall> AwaitCall() {
-    auto call = std::make_unique<StreamCall>(root_, engine_);
+    auto call = std::make_unique<StreamCall>(root_, engine_, door);
     {
       const MutexLock lock(mutex_);
       if (stopping_) return nullptr;
@@ -139,24 +144,30 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const Folder& root, Engine
   grpc_init();  // and never shut down, which can wait ten seconds for one of its threads
   grpc::ServerBuilder builder;
   if (!addresses.empty()) Configure(builder);
-  std::vector<int> ports(addresses.size());
-  for (size_t i = 0; i < addresses.size(); ++i) {
-    builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports[i]);
-  }
   std::unique_ptr<Daemon> daemon(new Daemon());
   daemon->server_ = std::make_unique<Server>(root, engine);
+  std::vector<int> ports(addresses.size());
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    if (IsUnixAddress(addresses[i])) {
+      CF_RETURN_IF_ERROR(
+          Within("cannot listen on " + addresses[i], daemon->server_->door.Listen(addresses[i])));
+    } else {
+      builder.AddListeningPort(addresses[i], grpc::InsecureServerCredentials(), &ports[i]);
+    }
+  }
   if (!daemon->server_->Start(builder)) {
     return Unavailable("cannot listen on {}; is another program using it?", Listed(addresses));
   }
   for (size_t i = 0; i < addresses.size(); ++i) {
     std::string& address = daemon->addresses_.emplace_back(addresses[i]);
-    if (address.ends_with(":0")) address.replace(address.size() - 1, 1, std::to_string(ports[i]));
+    if (ports[i] > 0 && address.ends_with(":0"))
+      address.replace(address.size() - 1, 1, std::to_string(ports[i]));
   }
   return daemon;
 }
 
 Daemon::~Daemon() = default;
 
-void Daemon::Adopt(Descriptor socket) { server_->Adopt(std::move(socket)); }
+void Daemon::Adopt(Descriptor socket) { server_->door.Admit(std::move(socket)); }
 
 }  // namespace chunkfeed::server

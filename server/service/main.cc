@@ -9,7 +9,7 @@
 #include <csignal>
 
 #include "common/text.h"
-#include "server/service/address.h"
+
 #include "server/service/daemon.h"
 #include "server/service/flags.h"
 #include "server/service/private_clients.h"
@@ -69,9 +69,6 @@ absl::Status Run(const Flags& flags) {
     pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   }
 
-  for (const std::string& address : flags.listen) {
-    if (IsLiveSocket(address)) return Unavailable("another program is listening on {}", address);
-  }
   CF_ASSIGN_OR_RETURN(const Folder root,
                       Within("--root " + flags.root, Folder::OpenRoot(flags.root)));
   CF_ASSIGN_OR_RETURN(std::unique_ptr<Disk> disk, ChooseDisk(flags.io));

@@ -99,7 +99,9 @@ absl::StatusOr<StreamOptions> StreamOptionsOf(const v1::StreamRequest::Start& st
                                     .world_size = start.has_world_size() ? start.world_size() : 1,
                                     .last_step = static_cast<LastStep>(start.last_batch())},
                        .epoch = start.epoch(),
-                       .position = start.position()};
+                       .position = start.position(),
+                       .array_offsets = {start.shared_memory().array_offsets().begin(),
+                                         start.shared_memory().array_offsets().end()}};
 }
 
 }  // namespace chunkfeed::server

@@ -13,6 +13,10 @@ using namespace std::chrono_literals;
 
 constexpr int64_t kFrameBytes = kMiB;
 
+// Bytes placed in a client's memory are reported at the end of a batch, and this often
+// before it, so that their copy to a GPU can begin.
+constexpr int64_t kPlacedReportBytes = 16 * kMiB;
+
 // While a piece is slow in coming: how soon credit and cancellation are noticed, and how
 // often the client is shown that work goes on.
 constexpr auto kPollEvery = 4ms;
@@ -38,7 +42,8 @@ grpc::Status ToGrpc(const absl::Status& status) {
           Printable(MessageOf(status).substr(0, 2400))};
 }
 
-StreamCall::StreamCall(const Folder& root, Engine& engine) : root_(root), engine_(engine) {
+StreamCall::StreamCall(const Folder& root, Engine& engine, const UnixDoor& door)
+    : root_(root), engine_(engine), door_(door) {
   context.AsyncNotifyWhenDone(&call_);
 }
 
@@ -53,6 +58,8 @@ StreamCall::~StreamCall() {
 void StreamCall::Serve() {
   absl::Status status = Open();
   if (status.ok()) status = SendAll();
+  // Whole batches come before an error.
+  if (batch_placed_) status.Update(Send({}, {}));
   if (!status.ok() && !absl::IsCancelled(status)) spdlog::warn("{}", MessageOf(status));
   stream_.reset();
   Finish(status);
@@ -73,6 +80,9 @@ absl::Status StreamCall::Open() {
   const v1::StreamRequest::Start& start = request.start();
   CF_ASSIGN_OR_RETURN(StreamOptions options, StreamOptionsOf(start));
   CF_ASSIGN_OR_RETURN(Sampling sampling, Prepare(root_, engine_, start.sampling()));
+  int64_t& opened_ns = sampling.dataset.opened_ns;
+  if (start.has_unchanged_since_ns()) opened_ns = std::min(opened_ns, start.unchanged_since_ns());
+  client_memory_ = door_.FindLink(start.shared_memory().link_key());
   if (start.has_index_count()) {
     CF_ASSIGN_OR_RETURN(options.indices,
                         Within(sampling.dataset.name, ReceiveIndices(start.index_count())));
@@ -85,7 +95,8 @@ absl::Status StreamCall::Open() {
   header.set_batches(stream_->steps().count());
   header.set_rows(stream_->steps().rows());
   header.set_reader(engine_.reader->name());
-  return Send(head, {});
+  header.set_opened_ns(stream_->sampling().dataset.opened_ns);
+  return Send(std::move(head), {});
 }
 
 absl::StatusOr<IndexList> StreamCall::ReceiveIndices(int64_t count) {
@@ -107,26 +118,43 @@ absl::Status StreamCall::SendAll() {
   while (!stream_->finished()) {
     CF_RETURN_IF_ERROR(TakeCredit());
     if (stream_->out_of_credit()) {
+      if (batch_placed_) {
+        CF_RETURN_IF_ERROR(Send({}, {}));
+        continue;
+      }
       if (read_ == Operation::kFailed) return absl::CancelledError("no more credit can come");
       Poll();
       continue;
     }
-    CF_ASSIGN_OR_RETURN(const auto piece, stream_->Next(Clock::now() + kPollEvery));
+    // A finished batch's report waits only for pieces that are ready now.
+    CF_ASSIGN_OR_RETURN(const auto piece,
+                        stream_->Next(Clock::now() + (batch_placed_ ? 0ms : kPollEvery)));
     if (piece != nullptr) {
-      CF_RETURN_IF_ERROR(SendPiece(piece));
+      CF_RETURN_IF_ERROR(piece->memory != nullptr ? NotePlaced(*piece) : SendPiece(piece));
       continue;
     }
+    if (batch_placed_) CF_RETURN_IF_ERROR(Send({}, {}));
     Poll(0s);
     const StreamCounters counters = stream_->counters();
     const int64_t work = counters.bytes_read + counters.chunks_decoded;
     if (work != reported_work && Clock::now() - reported_at > kReportEvery) {
       reported_work = work;
       reported_at = Clock::now();
-      v1::StreamResponse head;
-      CF_RETURN_IF_ERROR(Send(head, {}));
+      CF_RETURN_IF_ERROR(Send({}, {}));
     }
   }
   return absl::OkStatus();
+}
+
+// `bytes` are some of the segment's.
+void StreamCall::Describe(const Piece::Segment& segment, Bytes bytes,
+                          v1::StreamResponse::Segment& sent) const {
+  const int64_t offset = segment.offset + (bytes.data() - segment.bytes.data());
+  const int64_t row_bytes = stream_->sampling().outputs[segment.output].sample_bytes();
+  sent.set_array(static_cast<int32_t>(segment.output));
+  sent.set_row(segment.row + offset / row_bytes);
+  sent.set_offset(offset % row_bytes);
+  sent.set_length(std::ssize(bytes));
 }
 
 absl::Status StreamCall::SendPiece(const std::shared_ptr<const Piece>& piece) {
@@ -141,22 +169,32 @@ absl::Status StreamCall::SendPiece(const std::shared_ptr<const Piece>& piece) {
       const std::byte* begin = std::max(segment.bytes.data(), payload.data());
       const std::byte* end = std::min(std::to_address(segment.bytes.end()), rest.data());
       if (begin >= end) continue;
-      const int64_t offset = segment.offset + (begin - segment.bytes.data());
-      const int64_t row_bytes = stream_->sampling().outputs[segment.output].sample_bytes();
-      v1::StreamResponse::Segment& sent = *head.add_segments();
-      sent.set_array(static_cast<int32_t>(segment.output));
-      sent.set_row(segment.row + offset / row_bytes);
-      sent.set_offset(offset % row_bytes);
-      sent.set_length(end - begin);
+      Describe(segment, {begin, end}, *head.add_segments());
     }
     std::vector<grpc::Slice> slices;
     for (const Bytes bytes : piece->Contents(payload)) slices.push_back(Borrow(piece, bytes));
-    CF_RETURN_IF_ERROR(Send(head, std::move(slices)));
+    CF_RETURN_IF_ERROR(Send(std::move(head), std::move(slices)));
   }
   return absl::OkStatus();
 }
 
-absl::Status StreamCall::Send(v1::StreamResponse& head, std::vector<grpc::Slice> payload) {
+absl::Status StreamCall::NotePlaced(const Piece& piece) {
+  for (const Piece::Segment& segment : piece.segments) {
+    placed_bytes_ += std::ssize(segment.bytes);
+    placed_.push_back(segment);
+  }
+  batch_placed_ = batch_placed_ || piece.ends_batch;
+  return placed_bytes_ < kPlacedReportBytes && placed_.size() < 4096 ? absl::OkStatus()
+                                                                     : Send({}, {});
+}
+
+absl::Status StreamCall::Send(v1::StreamResponse head, std::vector<grpc::Slice> payload) {
+  for (const Piece::Segment& segment : placed_) {
+    Describe(segment, segment.bytes, *head.add_placed());
+  }
+  placed_.clear();
+  placed_bytes_ = 0;
+  batch_placed_ = false;
   const StreamCounters counters = stream_->counters();
   v1::StreamResponse::Counters& sent = *head.mutable_counters();
   sent.set_bytes_read(counters.bytes_read);
@@ -213,7 +251,15 @@ absl::Status StreamCall::TakeCredit() {
   if (call_ != Operation::kPending) return Gone();
   if (read_ != Operation::kDone) return absl::OkStatus();
   CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, TakeRequest());
-  if (!request.has_credit()) return BadArgument("only `credit` may follow `start` and its indices");
+  if (request.has_credit_regions()) {
+    std::vector<std::shared_ptr<BatchMemory>> memories;
+    for (const uint64_t region : request.credit_regions().regions()) {
+      memories.push_back(region == 0 || client_memory_ == nullptr ? nullptr
+                                                                  : client_memory_->Find(region));
+    }
+    return stream_->CreditInto(memories);
+  }
+  if (!request.has_credit()) return BadArgument("only credit may follow `start` and its indices");
   stream_->Credit(request.credit());
   return absl::OkStatus();
 }

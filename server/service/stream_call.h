@@ -6,6 +6,7 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "server/service/messages.h"
+#include "server/service/unix_door.h"
 
 namespace chunkfeed::server {
 
@@ -15,7 +16,7 @@ grpc::Status ToGrpc(const absl::Status& status);
 // that a slow mount or a slow client holds up no other call, and sending uses many cores.
 class StreamCall {
  public:
-  StreamCall(const Folder& root, Engine& engine);
+  StreamCall(const Folder& root, Engine& engine, const UnixDoor& door);
   ~StreamCall();
 
   // Call one of these once gRPC has matched the call. They return when it is over.
@@ -32,7 +33,10 @@ class StreamCall {
   absl::StatusOr<IndexList> ReceiveIndices(int64_t count);
   absl::Status SendAll();
   absl::Status SendPiece(const std::shared_ptr<const Piece>& piece);
-  absl::Status Send(v1::StreamResponse& head, std::vector<grpc::Slice> payload);
+  absl::Status NotePlaced(const Piece& piece);
+  void Describe(const Piece::Segment& segment, Bytes bytes,
+                v1::StreamResponse::Segment& sent) const;
+  absl::Status Send(v1::StreamResponse head, std::vector<grpc::Slice> payload);
 
   void StartRead();
   absl::StatusOr<v1::StreamRequest> TakeRequest();
@@ -41,7 +45,13 @@ class StreamCall {
 
   const Folder& root_;
   Engine& engine_;
+  const UnixDoor& door_;
   std::shared_ptr<Stream> stream_;
+  std::shared_ptr<ClientMemory> client_memory_;
+  // Written into the client's memory, and not yet reported.
+  std::vector<Piece::Segment> placed_;
+  int64_t placed_bytes_ = 0;
+  bool batch_placed_ = false;
   grpc::ByteBuffer incoming_;
   double network_seconds_ = 0;
 

@@ -44,6 +44,7 @@ class Cuda : public testing::Test {
                                          .prefetch = 2});
     for (const Batch& batch : loader) Launch(stream, batch);
     cuda::RunAll();
+    transport_ = loader.stats().transport;
   }
 
   void ExpectAllRight() const {
@@ -54,6 +55,7 @@ class Cuda : public testing::Test {
   }
 
   const TrueField truth_ = Truth("wide.npy").at("data");
+  std::string transport_;
   int launched_ = 0;
   int right_ = 0;
 };
@@ -62,9 +64,18 @@ TEST_F(Cuda, DeliversEveryByteOnAnyStream) {
   Train(nullptr);
   Train(cuda::NewStream());
   ExpectAllRight();
+  EXPECT_EQ(transport_, "shared_memory");
+}
+
+TEST_F(Cuda, TakesFramesWhereSharedMemoryCannotBeLocked) {
+  cuda::RefuseRegistration();
+  Train(cuda::NewStream());
+  ExpectAllRight();
+  EXPECT_EQ(transport_, "frames");
 }
 
 TEST_F(Cuda, CopiesALargeBatchWhileItArrives) {
+  cuda::RefuseRegistration();
   Train(nullptr, 48);
   ExpectAllRight();
   EXPECT_GT(cuda::CopiesQueued(), 8);
@@ -91,6 +102,21 @@ TEST_F(Cuda, FencesEveryStreamThatUsesABatch) {
     batch.UseOnStream(second);
     Launch(second, batch);
     Launch(nullptr, batch);
+  }
+  ExpectAllRight();
+}
+
+TEST_F(Cuda, FencesStreamsThatItWasNotToldOf) {
+  for (const Fence removed : {Fence::kConsumerRecords, Fence::kNone}) {
+    cuda::Reset(removed);
+    launched_ = right_ = 0;
+    for (const Batch& batch :
+         Loader(DataPath("wide.npy"), {.batch_size = 2, .device = "cuda", .prefetch = 2})) {
+      void* stream = cuda::NewStream();
+      batch.UseOnAnyStream(stream);
+      Launch(stream, batch);
+    }
+    EXPECT_EQ(cuda::Faults().empty(), removed == Fence::kNone);
   }
   ExpectAllRight();
 }
@@ -132,7 +158,7 @@ TEST_F(Cuda, SurvivesAbandonedPassesAndBatchesThatOutliveTheLoader) {
 TEST_F(Cuda, SaysWhatIsMissing) {
   EXPECT_THAT([] { Loader(DataPath("ten.npy"), {.batch_size = 1, .device = "cuda:1"}); },
               ThrowsMessage<Error>(HasSubstr("device \"cuda:1\": there is no such GPU")));
-  cuda::LimitAllocations(1);
+  cuda::LimitAllocations(0);
   EXPECT_THAT(
       [this] { Train(nullptr); },
       ThrowsMessage<Error>(HasSubstr("cannot allocate GPU memory: CUDA_ERROR_OUT_OF_MEMORY")));

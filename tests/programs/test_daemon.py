@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from conftest import CHUNKFEED, CHUNKFEEDD, DATA, SANITIZED, eventually, run
+from conftest import CHUNKFEED, CHUNKFEEDD, DATA, SANITIZED, eventually, private_daemons, run
 
 
 @pytest.fixture
@@ -126,18 +126,6 @@ def test_a_lost_daemon_is_an_error_that_names_it(serve, background, how, message
     assert client.returncode == 1
     assert message in error
     assert daemon.address in error
-
-
-def private_daemons(job):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        try:
-            if (process / "exe").readlink() == CHUNKFEEDD.resolve():
-                ours = f"SLURM_JOB_ID={job}\0".encode() in (process / "environ").read_bytes()
-                found += [process] if ours else []
-        except OSError:
-            continue
-    return found
 
 
 def test_a_job_shares_a_private_daemon_that_ends_with_it(background, tmp_path):

@@ -1,25 +1,17 @@
 """A stock gRPC client, generated from proto/ alone."""
 
-import importlib
+import ast
 import queue
 import sys
+import zlib
 
 import grpc
 import numpy as np
 import pytest
 import zarr
-from conftest import DATA, REPOSITORY
+from conftest import DATA, REPOSITORY, run
 from grpc_tools import protoc
 from order_model import epoch_order
-
-
-@pytest.fixture(scope="module")
-def pb(tmp_path_factory):
-    out = tmp_path_factory.mktemp("generated")
-    source = REPOSITORY / "proto/chunkfeed/v1"
-    assert protoc.main(["", f"-I{source}", f"--python_out={out}", "feed.proto"]) == 0
-    sys.path.append(str(out))
-    return importlib.import_module("feed_pb2")
 
 
 @pytest.fixture
@@ -146,3 +138,16 @@ def test_wrong_requests_are_refused(pb, stream):
     ]:
         with pytest.raises(grpc.RpcError, match=message):
             stream("ten.npy", **options)
+
+
+@pytest.mark.parametrize("dataset", ["rows.npy", "wide.npy"])
+def test_the_example_client_gives_true_batches(serve, tmp_path, dataset):
+    outputs = [f"--python_out={tmp_path}", f"--grpc_python_out={tmp_path}"]
+    assert protoc.main(["", f"-I{REPOSITORY}/proto/chunkfeed/v1", *outputs, "feed.proto"]) == 0
+    arguments = [REPOSITORY / "examples/grpc_client.py", serve().address, dataset]
+    result = run(*arguments, program=sys.executable, env={"PYTHONPATH": str(tmp_path)})
+    values = np.load(DATA / dataset)
+    order = epoch_order(range(len(values)), 0, 0, 0, 1)
+    batches = [values[order[start : start + 32]] for start in range(0, len(order), 32)]
+    printed = [ast.literal_eval(line)["data"] for line in result.stdout.splitlines()]
+    assert printed == [(batch.shape, zlib.crc32(batch)) for batch in batches]

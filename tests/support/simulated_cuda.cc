@@ -49,6 +49,7 @@ thread_local int context_depth = 0;
 Fence removed_fence = Fence::kNone;
 int allocations_left = INT_MAX;
 bool fail_consumer_wait = false;
+bool refuse_registration = false;
 int live_objects = 0;
 int copies_queued = 0;
 std::vector<std::string> faults;
@@ -124,7 +125,13 @@ void Reset(Fence removed) {
   removed_fence = removed;
   allocations_left = INT_MAX;
   copies_queued = 0;
+  refuse_registration = false;
   faults.clear();
+}
+
+void RefuseRegistration() {
+  const std::lock_guard lock(mutex);
+  refuse_registration = true;
 }
 
 void LimitAllocations(int count) {
@@ -261,6 +268,14 @@ int cuEventRecord(void* event, void* handle) {
   });
 }
 
+int cuCtxRecordEvent(void* /*context*/, void* event) {
+  return Call([&] {
+    if (removed_fence == Fence::kConsumerRecords) return 0;
+    for (Stream& stream : streams) (*static_cast<Known*>(event))[&stream] = stream.known[&stream];
+    return 0;
+  });
+}
+
 int cuEventSynchronize(void* event) {
   return Call([&] {
     if (removed_fence != Fence::kHostWaits) RunUpTo(*static_cast<Known*>(event));
@@ -284,6 +299,18 @@ int cuMemFreeHost(void* memory) {
     delete[] static_cast<char*>(memory);
     return Count(-1);
   });
+}
+
+int cuMemHostRegister_v2(void* memory, size_t bytes, unsigned /*flags*/) {
+  return Call([&] {
+    if (refuse_registration) return kInvalidValue;
+    host_memory[reinterpret_cast<uintptr_t>(memory)] = bytes;
+    return Count(1);
+  });
+}
+
+int cuMemHostUnregister(void* memory) {
+  return Call([&] { return host_memory.erase(reinterpret_cast<uintptr_t>(memory)), Count(-1); });
 }
 
 int cuMemAlloc_v2(uint64_t* memory, size_t bytes) {
@@ -328,5 +355,15 @@ int cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, void* hand
 
 }  // extern "C"
 // NOLINTEND(readability-identifier-naming)
+
+// The controls, for ctypes.
+extern "C" {
+void* SimulatedStream() { return NewStream(); }
+void SimulatedKernel(void* stream, const void* memory, size_t bytes, char* saw) {
+  LaunchKernel(stream, memory, bytes,
+               [saw](const std::string& seen) { seen.copy(saw, seen.size()); });
+}
+size_t SimulatedFaults() { return RunAll(), Faults().size(); }
+}
 
 }  // namespace chunkfeed::test::cuda

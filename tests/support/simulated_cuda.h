@@ -28,6 +28,9 @@ void Reset(Fence removed = Fence::kNone);
 // Allocations beyond this many more will fail.
 void LimitAllocations(int count);
 
+// Shared memory cannot be page-locked, until Reset.
+void RefuseRegistration();
+
 // The next wait by a consumer's stream will fail.
 void FailNextConsumerWait();
 

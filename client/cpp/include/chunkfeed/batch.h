@@ -21,6 +21,7 @@ struct CHUNKFEED_API Array {
   void* data = nullptr;  // a device pointer if on_gpu
   size_t bytes = 0;
   bool on_gpu = false;
+  int gpu = 0;  // its number, if on_gpu
 
   // The elements. Throws std::invalid_argument unless T is the array's type and the
   // array is in host memory.
@@ -68,6 +69,10 @@ class CHUNKFEED_API Batch {
   // waits for its copy, and the memory is not reused before the work queued on the stream
   // has run. The stream must outlive the batch. It does nothing in host memory.
   void UseOnStream(void* cuda_stream) const;
+
+  // The same where the streams are not known, or may end first: `cuda_stream` waits for the
+  // copy, and the memory is not reused before all work queued on the device has run.
+  void UseOnAnyStream(void* cuda_stream) const;
 
  private:
   std::shared_ptr<Contents> contents_;

@@ -19,6 +19,10 @@
 
 namespace chunkfeed {
 
+namespace client {
+class Feed;
+}
+
 enum class LastBatch : uint8_t {
   kKeep,  // divide what is left evenly; a rank left with nothing gets one repeat
   kPad,   // the same, then fill each rank up to batch_size with repeats
@@ -35,7 +39,7 @@ struct LoaderOptions {
   // By default, every servable array that is not a coordinate.
   std::vector<std::string> fields = {};
 
-  // "cpu", "cuda" (the calling thread's current device, else 0) or "cuda:N".
+  // "cpu", "cuda" (the current device at the first pass, else 0) or "cuda:N".
   std::string device = "cpu";
   // The cudaStream_t that batches are ready on; by default the legacy default stream.
   // It must outlive them. Queue all work on a batch before letting go of it.
@@ -75,8 +79,9 @@ struct Stats {
   // Chunks decoded over distinct chunks needed: below 1 where the cache had some, and 1
   // where none was needed.
   double decode_amplification = 1;
-  std::string bottleneck;  // "disk", "decode", "network", "gpu_copy" or "consumer"
-  std::string reader;      // the daemon's: "io_uring" or "pread"
+  std::string bottleneck;            // "disk", "decode", "network", "gpu_copy" or "consumer"
+  std::string reader;                // the daemon's: "io_uring" or "pread"
+  std::string transport = "frames";  // or "shared_memory"
 };
 
 // Streams a dataset's batches, an epoch at a time. docs/order.md defines their order.
@@ -123,7 +128,8 @@ class CHUNKFEED_API Loader {
   void StartEpoch();
 
   // Waits for the next batch, starting a pass if there has been none. Gives nothing at
-  // the epoch's end. After an Error, every call throws it again until StartEpoch.
+  // the epoch's end. It rides out a daemon's restart. After an Error, every call throws it again
+  // until StartEpoch.
   std::optional<Batch> Next();
 
   // The steps in a whole epoch, which are the same on every rank.
@@ -142,10 +148,9 @@ class CHUNKFEED_API Loader {
   Stats stats() const;
 
  private:
-  class Impl;
-  Impl& impl() const;
+  client::Feed& feed() const;
 
-  std::unique_ptr<Impl> impl_;
+  std::unique_ptr<client::Feed> feed_;
 };
 
 }  // namespace chunkfeed

@@ -1,19 +1,25 @@
 """Runs the built programs. Daemons listen only on loopback or on a Unix socket."""
 
+import importlib
 import os
 import re
 import subprocess
+import sys
+import textwrap
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-REPOSITORY = Path(__file__).resolve().parents[2]
+REPOSITORY = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("CHUNKFEED_BUILD", REPOSITORY / "build"))
 DATA = BUILD / "tests/data"
 CHUNKFEED, CHUNKFEEDD = BUILD / "bin/chunkfeed", BUILD / "bin/chunkfeedd"
 SANITIZED = bool(os.environ.get("CHUNKFEED_SANITIZE"))
+
+os.environ["PYTHONPATH"] = str(BUILD / "python")
+sys.path.insert(0, os.environ["PYTHONPATH"])
 
 
 def run(*arguments, status=0, program=CHUNKFEED, env=None, **options):
@@ -21,7 +27,7 @@ def run(*arguments, status=0, program=CHUNKFEED, env=None, **options):
         [program, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=120,
+        timeout=options.pop("timeout", 120),
         env=os.environ | (env or {}),
         check=False,
         **options,
@@ -36,6 +42,23 @@ def eventually(condition):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     return result
+
+
+def private_daemons(job):
+    """Those of the processes that were given `job` as SLURM_JOB_ID."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        try:
+            if (process / "exe").readlink() == CHUNKFEEDD.resolve():
+                ours = f"SLURM_JOB_ID={job}\0".encode() in (process / "environ").read_bytes()
+                found += [process] if ours else []
+        except OSError:
+            continue
+    return found
+
+
+def python(code, *arguments, **options):
+    return run("-c", textwrap.dedent(code), *arguments, program=sys.executable, **options)
 
 
 class Daemon:
@@ -82,3 +105,13 @@ def get(tmp_path_factory):
         return np.load(output)
 
     return fetch
+
+
+@pytest.fixture(scope="session")
+def pb(tmp_path_factory):
+    """The protocol's messages, generated from proto/ alone."""
+    out, source = tmp_path_factory.mktemp("generated"), REPOSITORY / "proto/chunkfeed/v1"
+    flags = ["-m", "grpc_tools.protoc", f"-I{source}", f"--python_out={out}", "feed.proto"]
+    run(*flags, program=sys.executable)
+    sys.path.append(str(out))
+    return importlib.import_module("feed_pb2")

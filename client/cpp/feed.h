@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/cpp/pass.h"
+
+namespace chunkfeed::client {
+
+// What stands behind a Loader, in C++ or Python: which pass comes next, and the state.
+// Members that Loader has too do what it says, and all throw as it does.
+class Feed {
+ public:
+  Feed(const std::string& dataset, LoaderOptions options);
+
+  const v1::Schema& schema() const { return source_->schema(); }
+
+  // For a host language that knows the job better than the environment does. The ranks count
+  // only before the first `size` or pass, and the device before the first pass.
+  void SetRank(int64_t rank, int64_t world_size);
+  void SetDevice(const std::string& device) { options_.device = device; }
+
+  void StartEpoch();
+
+  // Whether Next would return at once.
+  bool Wait(Clock::duration longest);
+  std::optional<Batch> Next();
+
+  int64_t size();
+  void SetEpoch(uint64_t epoch);
+  std::string SaveState();
+  void LoadState(const std::string& json);
+  Stats stats() const;
+
+  // Lets go of the daemon and all spare memory. The state and figures remain.
+  void Close();
+
+ private:
+  const Batching& batching();
+  std::shared_ptr<const EpochIndices> IndicesFor(uint64_t epoch);
+  int64_t LengthOf(uint64_t epoch);
+  Fingerprint FingerprintAt(Place place);
+  Place current() const;
+  Pass& RunningPass();
+  void GoTo(Place place);
+
+  LoaderOptions options_;
+  std::unique_ptr<Source> source_;
+  std::optional<Batching> batching_;
+  std::shared_ptr<const EpochIndices> indices_;
+  uint64_t indices_epoch_ = 0;
+  Meter meter_;
+  Place next_;  // where the next pass starts
+
+  std::optional<Pass> pass_;
+  bool counted_ = false;     // `next_` has moved on to the epoch after it
+  bool stale_ = false;       // another start was chosen before it gave a batch
+  bool superseded_ = false;  // a loaded state is the one to save
+  bool closed_ = false;
+};
+
+}  // namespace chunkfeed::client

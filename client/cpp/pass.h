@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "client/cpp/epoch_indices.h"
+#include "client/cpp/meter.h"
+#include "client/cpp/source.h"
+#include "client/cpp/state.h"
+
+namespace chunkfeed::client {
+
+// One rank's batches from a place to the end of its epoch. If the daemon is lost, it asks
+// again from where it stands, until the timeout has passed. Not thread-safe.
+class Pass {
+ public:
+  // `source` and `meter` must outlive it. `indices` is null for all the samples.
+  Pass(Source& source, Meter& meter, const Batching& batching, Place start,
+       std::shared_ptr<const EpochIndices> indices);
+  ~Pass() { Stop(); }
+
+  // Whether Take would return at once.
+  bool Wait(Clock::time_point deadline);
+
+  // For a pass that is not finished. An error is final.
+  absl::StatusOr<Batch> Take(void* cuda_stream);
+
+  // Ends the stream that is running.
+  void Stop();
+
+  int64_t taken() const { return taken_; }
+  bool finished() const { return taken_ == steps_.count(); }
+
+  // Just after the last batch taken.
+  Place place() const { return {epoch_, steps_.PositionAfter(taken_)}; }
+
+  // Of the stream that is running, which the meter has yet to count.
+  PassCounters counters() const { return receiver_ ? receiver_->counters() : PassCounters(); }
+
+ private:
+  void Connect();
+  void Recover(const absl::Status& status);
+  bool OutOfPatience() const;
+
+  Source& source_;
+  Meter& meter_;
+  const Batching batching_;
+  const uint64_t epoch_;
+  const std::shared_ptr<const EpochIndices> indices_;
+  const int64_t length_;
+  const Steps steps_;
+  int64_t taken_ = 0;
+  std::unique_ptr<Receiver> receiver_;
+  std::optional<int64_t> opened_ns_;
+  absl::Status failure_;
+
+  // Since the last batch.
+  int losses_ = 0;
+  absl::Status first_loss_;
+  Clock::time_point lost_at_;
+  Clock::time_point retry_at_;
+};
+
+}  // namespace chunkfeed::client

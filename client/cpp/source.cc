@@ -1,0 +1,79 @@
+#include "client/cpp/source.h"
+
+#include <algorithm>
+
+#include "common/size.h"
+
+namespace chunkfeed::client {
+namespace {
+
+// Smaller batches are faster in frames, where many share one piece of the daemon's work.
+constexpr int64_t kLeastSharedBytes = 64 * kKiB;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Source>> Source::Open(const std::string& dataset,
+                                                     const LoaderOptions& options) {
+  std::unique_ptr<Source> source(new Source(options));
+  v1::Sampling& sampling = source->sampling_;
+  sampling.mutable_fields()->Add(options.fields.begin(), options.fields.end());
+  sampling.set_shuffle(options.shuffle);
+  sampling.set_seed(options.seed);
+  CF_ASSIGN_OR_RETURN(const int64_t buffer_bytes,
+                      Within("shuffle_buffer", ParseSize(options.shuffle_buffer)));
+  sampling.set_shuffle_buffer_bytes(buffer_bytes);
+  CF_RETURN_IF_ERROR(CheckDevice(options.device));
+  CF_ASSIGN_OR_RETURN(source->connection_, Connection::Open(options.server));
+  CF_ASSIGN_OR_RETURN(*sampling.mutable_dataset()->mutable_path(),
+                      source->connection_->Resolve(dataset));
+  CF_ASSIGN_OR_RETURN(source->schema_, source->connection_->Prepare(sampling));
+  CF_RETURN_IF_ERROR(Layout::Of(source->schema_, 1).status());
+  return source;
+}
+
+absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Start start,
+                                                         std::span<const int64_t> indices,
+                                                         const Steps& steps) {
+  if (connection_ == nullptr) {
+    CF_ASSIGN_OR_RETURN(connection_, Connection::Open(options_.server));
+  }
+  CF_ASSIGN_OR_RETURN(Layout layout, Layout::Of(schema_, steps.RowsIn(0)));
+  // Each GPU slot costs allocations that stall the device, so there are fewer.
+  const int64_t most = options_.device == "cpu" ? 1024 : 64;
+  const int64_t prefetch = std::min<int64_t>(
+      options_.prefetch.value_or(std::clamp<int64_t>(32 * kMiB / layout.slot_bytes, 2, most)),
+      INT32_MAX);
+  if (slots_ == nullptr || slots_->slot_bytes() < layout.slot_bytes) {
+    CF_RETURN_IF_ERROR(MakePool(layout.slot_bytes, prefetch));
+  }
+  *start.mutable_sampling() = sampling_;
+  if (slots_->link() != nullptr) {
+    v1::StreamRequest::SharedMemory& shared = *start.mutable_shared_memory();
+    shared.set_link_key(slots_->link()->key());
+    for (const Layout::Array& array : layout.arrays) shared.add_array_offsets(array.offset);
+  }
+  return std::make_unique<Receiver>(
+      connection_->Stream(start, indices),
+      Receiver::Plan{sampling_.dataset().path(), schema_, steps,
+                     std::make_shared<const Layout>(std::move(layout)), slots_, prefetch});
+}
+
+absl::Status Source::MakePool(int64_t slot_bytes, int64_t prefetch) {
+  if (slot_maker_ == nullptr) {
+    CF_ASSIGN_OR_RETURN(slot_maker_, SlotMakerFor(options_.device));
+  }
+  std::shared_ptr<MemoryLink> link;
+  // Shared slots are all made when their credit is given, so there must be few enough.
+  if (slot_bytes >= kLeastSharedBytes && prefetch <= 1024) {
+    CF_ASSIGN_OR_RETURN(link, connection_->OpenMemoryLink());
+  }
+  slots_ = std::make_shared<SlotPool>(slot_maker_, slot_bytes, prefetch + 2, std::move(link));
+  return absl::OkStatus();
+}
+
+void Source::Disconnect() {
+  slots_.reset();
+  connection_.reset();
+}
+
+}  // namespace chunkfeed::client

@@ -1,0 +1,24 @@
+"""Streams shuffled batches from Zarr and NumPy data where it lies.
+
+`chunkfeed.Loader` yields NumPy arrays, and `chunkfeed.torch.Loader` tensors.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from chunkfeed import _native
+from chunkfeed._dataset import info, read
+from chunkfeed._loader import Loader
+from chunkfeed._native import Error
+
+__all__ = ["Error", "Loader", "info", "read"]
+__version__ = _native.version
+
+if TYPE_CHECKING:
+    from chunkfeed import torch as torch
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "torch":
+            return importlib.import_module("chunkfeed.torch")
+        raise AttributeError(f"module 'chunkfeed' has no attribute {name!r}")

@@ -1,0 +1,39 @@
+"""Looking at a dataset, and reading one field whole."""
+
+import json
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chunkfeed import _native, _options
+
+
+def info(
+    dataset: _options.Path, server: str | None = None, *, timeout: float = 60
+) -> dict[str, Any]:
+    """Describes a dataset as `{"format": ..., "fields": {name: {...}}}`.
+
+    A field has `dtype`, `shape`, `chunk_shape`, `dimensions`, `codecs` and `coordinate`, or else
+    only the `problem` that keeps it from being served.
+    """
+    reach = json.dumps(_options.server(server, timeout))
+    described: dict[str, Any] = json.loads(_native.info(_options.path(dataset), reach))
+    for field in described["fields"].values():
+        for key in field.keys() & {"shape", "chunk_shape", "dimensions"}:
+            field[key] = tuple(field[key])
+    return described
+
+
+def read(
+    dataset: _options.Path,
+    field: str | None = None,
+    server: str | None = None,
+    *,
+    timeout: float = 60,
+) -> NDArray[Any]:
+    """One field, whole and as stored. `field` may be left out where there is only one."""
+    name = "" if field is None else _options.text("field", field)
+    reach = json.dumps(_options.server(server, timeout))
+    memory, shape, dtype = _native.read(_options.path(dataset), name, reach)
+    return np.ndarray(shape, dtype, memory)

@@ -1,0 +1,107 @@
+"""Checks the types of arguments, and turns them into plain data for the C++ client."""
+
+import math
+import numbers
+import operator
+import os
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Path: TypeAlias = str | os.PathLike[str]
+
+
+def wrong_type(name: str, wanted: str, value: object) -> TypeError:
+    return TypeError(f"{name} must be {wanted}, got {type(value).__name__}")
+
+
+def path(dataset: Path) -> bytes:
+    if not isinstance(dataset, str | os.PathLike):
+        raise wrong_type("dataset", "a path", dataset)
+    if not os.fspath(dataset):
+        raise ValueError("dataset must not be empty")
+    return os.fsencode(dataset)
+
+
+def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise wrong_type(name, "an integer", value)
+    number = operator.index(value)
+    if not least <= number <= most:
+        raise ValueError(f"{name} must be from {least} to {most}, got {number}")
+    return number
+
+
+def unsigned(name: str, value: object) -> int:
+    return integer(name, value, 0, 2**64 - 1)
+
+
+def optional_integer(name: str, value: object) -> int | None:
+    return None if value is None else integer(name, value)
+
+
+def flag(name: str, value: object) -> bool:
+    if value not in (True, False):
+        raise wrong_type(name, "True or False", value)
+    return bool(value)
+
+
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise wrong_type(name, "a string", value)
+    try:
+        value.encode()
+    except UnicodeError:
+        raise ValueError(f"{name} must be valid Unicode, got {value!r}") from None
+    return value
+
+
+def names(name: str, value: object) -> list[str]:
+    """One name may stand for a list. A set is refused: its order differs between ranks."""
+    if isinstance(value, str):
+        value = [value]
+    if not isinstance(value, Iterable) or isinstance(value, set | frozenset):
+        raise wrong_type(name, "a list of names", value)
+    result = [text(f"each of {name}", each) for each in value]
+    if not result:
+        raise ValueError(f"{name} must not be empty")
+    return result
+
+
+def size(name: str, value: object) -> str:
+    return text(name, value) if isinstance(value, str) else str(integer(name, value, 0))
+
+
+def server(address: object, timeout: object) -> dict[str, object]:
+    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
+        raise wrong_type("timeout", "a number of seconds", timeout)
+    if math.isnan(timeout) or float(timeout) <= 0:
+        raise ValueError(f"timeout must be above 0, got {timeout}")
+    if address == "":
+        raise ValueError("server must be an address, or None for a private daemon")
+    return {
+        "address": "" if address is None else text("server", address),
+        "timeout": min(float(timeout), 1e9),
+    }
+
+
+def last_batch(value: object, drop_last: object) -> str:
+    if value not in ("keep", "pad", "drop"):
+        raise ValueError(f'last_batch must be "keep", "pad" or "drop", got {value!r}')
+    if not flag("drop_last", drop_last):
+        return str(value)
+    if value == "pad":
+        raise ValueError('drop_last=True contradicts last_batch="pad"')
+    return "drop"
+
+
+def indices(value: object) -> NDArray[Any]:
+    """A contiguous array of bool or int64."""
+    array = np.asarray(value)
+    if array.dtype.kind not in "biu" and array.size > 0:
+        raise TypeError(f"indices must be integers or a boolean mask, got {array.dtype} values")
+    if array.ndim != 1:
+        raise ValueError(f"indices must have one dimension, got shape {array.shape}")
+    return np.require(array, np.bool_ if array.dtype.kind == "b" else np.int64, "CA")

@@ -1,0 +1,21 @@
+// Options and descriptions cross as JSON, whose types chunkfeed/_options.py has checked.
+
+#pragma once
+
+#include <string>
+
+#include "chunkfeed/loader.h"
+#include "chunkfeed/v1/feed.pb.h"
+
+namespace chunkfeed::python {
+
+Server ServerFromJson(const std::string& text);
+
+// All but the indices.
+LoaderOptions OptionsFromJson(const std::string& text);
+
+std::string ToJson(const DatasetInfo& info);
+std::string ToJson(const Stats& stats);
+std::string ToJson(const v1::Schema& schema);
+
+}  // namespace chunkfeed::python

@@ -1,0 +1,186 @@
+#include "client/python/native/feed_functions.h"
+
+#include <array>
+#include <thread>
+
+#include "client/cpp/feed.h"
+#include "client/cpp/forks.h"
+#include "client/cpp/interrupt.h"
+#include "client/cpp/raise.h"
+#include "client/python/native/conversions.h"
+#include "client/python/native/memory.h"
+
+namespace chunkfeed::python {
+namespace {
+
+using client::Feed;
+
+constexpr const char* kCapsuleName = "chunkfeed.Feed";
+
+struct Handle {
+  Ref indices_function;
+  Mutex mutex;
+  std::atomic<std::thread::id> user;
+  std::optional<Feed> feed;
+};
+
+// Threads take turns. A wait is made of short calls, so that others get theirs.
+template <typename Body>
+void Use(PyObject* capsule, Body body) {
+  auto* handle = static_cast<Handle*>(PyCapsule_GetPointer(capsule, kCapsuleName));
+  if (handle == nullptr) throw PythonError();
+  client::Raise(client::CheckNotForked());
+  if (handle->user == std::this_thread::get_id()) {
+    throw Error("the loader cannot be used from its indices function, or while it connects");
+  }
+  WithoutGil([&] {
+    const MutexLock lock(handle->mutex);
+    handle->user = std::this_thread::get_id();
+    const std::unique_ptr<Handle, decltype([](Handle* used) { used->user = std::thread::id(); })>
+        leave(handle);
+    body(handle->feed.value());
+  });
+}
+
+// From a contiguous array of bool or int64.
+Indices IndicesOf(PyObject* array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS) != 0) throw PythonError();
+  const std::unique_ptr<Py_buffer, void (*)(Py_buffer*)> release(&view, PyBuffer_Release);
+  if (view.itemsize == 1) {
+    const auto* mask = static_cast<const uint8_t*>(view.buf);
+    return std::vector<bool>(mask, mask + view.len);
+  }
+  const auto* samples = static_cast<const int64_t*>(view.buf);
+  return std::vector<int64_t>(samples, samples + view.len / sizeof(int64_t));
+}
+
+Ref None() { return Ref(Py_NewRef(Py_None)); }
+
+Ref Open(PyObject* arguments) {
+  const char* dataset = nullptr;
+  const char* json = nullptr;
+  PyObject* indices = nullptr;
+  Parse(arguments, "ysO", &dataset, &json, &indices);
+  auto handle = std::make_unique<Handle>();
+  LoaderOptions options = OptionsFromJson(json);
+  options.on_warning = [](const std::string& /*also_in_the_schema*/) {};
+  if (PyCallable_Check(indices) != 0) {
+    handle->indices_function = Ref(Py_NewRef(indices));
+    options.indices_for_epoch = [indices](uint64_t epoch) {
+      Indices result;
+      WithGil([&] { result = IndicesOf(Own(PyObject_CallFunction(indices, "K", epoch)).get()); });
+      return result;
+    };
+  } else if (indices != Py_None) {
+    options.indices = IndicesOf(indices);
+  }
+  WithoutGil([&] { handle->feed.emplace(dataset, std::move(options)); });
+  const Ref schema = Text(ToJson(handle->feed.value().schema()));
+  const Ref capsule = Own(PyCapsule_New(handle.get(), kCapsuleName, [](PyObject* ended) {
+    if (client::InForkedChild()) return;
+    delete static_cast<Handle*>(PyCapsule_GetPointer(ended, kCapsuleName));
+  }));
+  std::ignore = handle.release();
+  return Own(PyTuple_Pack(2, capsule.get(), schema.get()));
+}
+
+// For a member without arguments.
+template <auto kMember>
+Ref Call(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Parse(arguments, "O", &capsule);
+  using Result = std::invoke_result_t<decltype(kMember), Feed&>;
+  if constexpr (std::is_void_v<Result>) {
+    Use(capsule, [](Feed& feed) { (feed.*kMember)(); });
+    return None();
+  } else {
+    Result result;
+    Use(capsule, [&](Feed& feed) { result = (feed.*kMember)(); });
+    if constexpr (std::is_same_v<Result, int64_t>) {
+      return Own(PyLong_FromLongLong(result));
+    } else if constexpr (std::is_same_v<Result, Stats>) {
+      return Text(ToJson(result));
+    } else {
+      return Text(result);
+    }
+  }
+}
+
+// For a member that takes text.
+template <auto kMember>
+Ref CallWithText(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  const char* text = nullptr;
+  Parse(arguments, "Os", &capsule, &text);
+  Use(capsule, [&](Feed& feed) { (feed.*kMember)(text); });
+  return None();
+}
+
+// So that a child can leave a `with` block.
+Ref Close(PyObject* arguments) {
+  return client::InForkedChild() ? None() : Call<&Feed::Close>(arguments);
+}
+
+Ref SetRank(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  long long rank = 0;
+  long long world_size = 0;
+  Parse(arguments, "OLL", &capsule, &rank, &world_size);
+  Use(capsule, [&](Feed& feed) { feed.SetRank(rank, world_size); });
+  return None();
+}
+
+Ref SetEpoch(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  unsigned long long epoch = 0;
+  Parse(arguments, "OK", &capsule, &epoch);
+  Use(capsule, [&](Feed& feed) { feed.SetEpoch(epoch); });
+  return None();
+}
+
+Ref Wait(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Parse(arguments, "O", &capsule);
+  bool ready = false;
+  Use(capsule, [&](Feed& feed) { ready = feed.Wait(client::kInterruptTick); });
+  return Own(PyBool_FromLong(ready ? 1 : 0));
+}
+
+Ref Take(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Parse(arguments, "O", &capsule);
+  std::optional<Batch> batch;
+  Use(capsule, [&](Feed& feed) { batch = feed.Next(); });
+  if (!batch) return None();
+  Ref arrays = Own(PyList_New(0));
+  for (const Array& array : batch->arrays()) {
+    const Ref pair =
+        Own(PyTuple_Pack(2, MemoryOf(*batch, array).get(), ShapeTuple(array.shape).get()));
+    if (PyList_Append(arrays.get(), pair.get()) != 0) throw PythonError();
+  }
+  return arrays;
+}
+
+}  // namespace
+
+PyMethodDef* FeedFunctions() {
+  static auto functions = std::to_array<PyMethodDef>({
+      {"open", Exported<Open>, METH_VARARGS},
+      {"set_rank", Exported<SetRank>, METH_VARARGS},
+      {"set_device", Exported<CallWithText<&Feed::SetDevice>>, METH_VARARGS},
+      {"set_epoch", Exported<SetEpoch>, METH_VARARGS},
+      {"start_epoch", Exported<Call<&Feed::StartEpoch>>, METH_VARARGS},
+      {"wait", Exported<Wait>, METH_VARARGS},
+      {"take", Exported<Take>, METH_VARARGS},
+      {"size", Exported<Call<&Feed::size>>, METH_VARARGS},
+      {"save_state", Exported<Call<&Feed::SaveState>>, METH_VARARGS},
+      {"load_state", Exported<CallWithText<&Feed::LoadState>>, METH_VARARGS},
+      {"stats", Exported<Call<&Feed::stats>>, METH_VARARGS},
+      {"close", Exported<Close>, METH_VARARGS},
+      {},
+  });
+  return functions.data();
+}
+
+}  // namespace chunkfeed::python

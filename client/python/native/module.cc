@@ -1,0 +1,83 @@
+// chunkfeed._native
+
+#include "client/python/native/feed_functions.h"
+// Python.h has to come first.
+#include <array>
+
+#include "client/cpp/field_reader.h"
+#include "client/cpp/raise.h"
+#include "client/python/native/conversions.h"
+#include "client/python/native/memory.h"
+#include "common/pages.h"
+#include "common/size.h"
+
+namespace chunkfeed::python {
+namespace {
+
+Ref Describe(PyObject* arguments) {
+  const char* dataset = nullptr;
+  const char* server = nullptr;
+  Parse(arguments, "ys", &dataset, &server);
+  DatasetInfo info;
+  WithoutGil([&] { info = Info(dataset, ServerFromJson(server)); });
+  return Text(ToJson(info));
+}
+
+Ref ReadField(PyObject* arguments) {
+  const char* dataset = nullptr;
+  const char* field = nullptr;
+  const char* server = nullptr;
+  Parse(arguments, "yss", &dataset, &field, &server);
+  FieldInfo info;
+  size_t bytes = 0;
+  std::shared_ptr<std::byte> data;
+  WithoutGil([&] {
+    const auto reader =
+        client::ValueOrRaise(client::FieldReader::Open(dataset, field, ServerFromJson(server)));
+    info = reader.info();
+    bytes = reader.bytes();
+    std::byte* pages = AllocatePages(bytes);
+    if (pages == nullptr)
+      client::Raise(TooLarge("{}: no memory for {}", dataset, FormatSize(reader.bytes())));
+    data.reset(pages, [size = bytes](std::byte* held) { FreePages(held, size); });
+    client::Raise(reader.Read([&](int64_t offset, ScatteredBytes some) {
+      some.CopyTo({pages + offset, some.size()});
+      return absl::OkStatus();
+    }));
+  });
+  return Own(PyTuple_Pack(3, MemoryOf(std::move(data), bytes).get(), ShapeTuple(info.shape).get(),
+                          Text(info.dtype).get()));
+}
+
+Ref MakeModule(PyObject* /*no_arguments*/) {
+  static auto functions = std::to_array<PyMethodDef>({
+      {"info", Exported<Describe>, METH_VARARGS},
+      {"read", Exported<ReadField>, METH_VARARGS},
+      {"fence", Exported<Fence>, METH_VARARGS},
+      {"capsule", Exported<Capsule>, METH_VARARGS},
+      {"device_of", Exported<DeviceOf>, METH_VARARGS},
+      {},
+  });
+  static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "chunkfeed._native", nullptr, -1,
+                                   functions.data()};
+  Ref module = Own(PyModule_Create(&definition));
+  error_type =
+      Own(PyErr_NewExceptionWithDoc("chunkfeed.Error", "A failure of data, daemon, network or GPU.",
+                                    PyExc_RuntimeError, nullptr))
+          .release();
+  if (PyModule_AddFunctions(module.get(), FeedFunctions()) != 0 ||
+      PyModule_AddObjectRef(module.get(), "Error", error_type) != 0 ||
+      PyModule_AddObjectRef(module.get(), "Memory", MakeMemoryType().get()) != 0 ||
+      PyModule_AddStringConstant(module.get(), "version", CHUNKFEED_VERSION) != 0) {
+    throw PythonError();
+  }
+  return module;
+}
+
+}  // namespace
+}  // namespace chunkfeed::python
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+PyMODINIT_FUNC PyInit__native() {
+  return chunkfeed::python::Exported<chunkfeed::python::MakeModule>(nullptr, nullptr);
+}

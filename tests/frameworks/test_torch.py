@@ -1,0 +1,163 @@
+"""The package with the real torch and Lightning, and beside other large libraries."""
+
+import json
+import sys
+
+import lightning
+import numpy as np
+import pytest
+import torch
+import zarr
+from conftest import DATA, REPOSITORY, python, run
+
+import chunkfeed.torch
+
+SAMPLES = 1009
+
+
+@pytest.fixture(scope="module")
+def linear(tmp_path_factory):
+    path = tmp_path_factory.mktemp("linear") / "data.zarr"
+    x = np.random.default_rng(0).normal(size=(SAMPLES, 8)).astype("f4")
+    group = zarr.create_group(path)
+    group.create_array("x", data=x, chunks=(50, 8))
+    group.create_array("y", data=x @ np.arange(8, dtype="f4"), chunks=(300,))
+    return path
+
+
+@pytest.mark.parametrize("dtype", [*"?bBhHiIlLefdFD"])
+def test_tensors_and_capsules_have_every_type(tmp_path, dtype):
+    np.save(tmp_path / "a", values := (np.arange(24).reshape(4, 3, 2) % 5).astype(dtype))
+    wanted = torch.from_numpy(values)
+    loader = chunkfeed.torch.Loader(tmp_path / "a.npy", batch_size=4, indices=torch.arange(4))
+    (batch,) = loader
+    assert (batch["_indices"].dtype, batch["_valid"].dtype) == (torch.int64, torch.bool)
+    # The capsules that a GPU's arrays travel in, made here for host memory.
+    memory = next(iter(chunkfeed.Loader(tmp_path / "a.npy", batch_size=4)))["data"].base
+    lent = [torch.from_dlpack(chunkfeed._native.capsule(memory, new)) for new in (False, True)]
+    del memory
+    for tensor in [batch["data"], *lent]:
+        assert (tensor.dtype, tensor.tolist()) == (wanted.dtype, wanted.tolist())
+
+
+def test_torchrun_trains_and_resumes_on_more_ranks(linear, tmp_path):
+    def train(ranks, *flags):
+        launch = ["--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", ranks]
+        script = [REPOSITORY / "examples/train_ddp.py", linear, "--checkpoint", tmp_path / "run.pt"]
+        result = run(
+            *["-m", "torch.distributed.run", *launch, *script, *flags],
+            program=sys.executable,
+            env={"GLOO_SOCKET_IFNAME": "lo"},
+            timeout=300,
+        )
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
+    steps = train(2, "--batch-size", 12, "--steps", 60)  # an epoch is 43, the last with one sample
+    assert len(steps) == 120
+    steps += train(3, "--batch-size", 7)
+    epochs = [[step for step in steps if step["epoch"] == epoch] for epoch in range(3)]
+    for epoch in epochs:
+        assert sorted(i for step in epoch for i in step["samples"]) == list(range(SAMPLES))
+    assert max(step["loss"] for step in epochs[2]) < steps[0]["loss"] / 1000
+
+
+class Model(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.Linear(8, 1)
+        self.trained, self.validated = [], []
+
+    def loss(self, batch):
+        return ((self.layer(batch["x"])[:, 0] - batch["y"]) ** 2).mean()
+
+    def training_step(self, batch):
+        self.trained.append((self.current_epoch, batch["_indices"].tolist()))
+        return self.loss(batch)
+
+    def validation_step(self, batch):
+        self.validated += batch["_indices"].tolist()
+        self.log("loss", self.loss(batch))
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters(), lr=0.1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_fits_validates_and_resumes_from_every_checkpoint(linear, tmp_path):
+    def fit(checkpoint=None, callbacks=()):
+        model = Model()
+        trainer = lightning.Trainer(
+            accelerator="cpu",
+            max_epochs=3,
+            callbacks=list(callbacks),
+            enable_checkpointing=bool(callbacks),
+            logger=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        train = chunkfeed.torch.Loader(linear, batch_size=200, shuffle=True, indices=range(909))
+        held_out = chunkfeed.torch.Loader(linear, batch_size=30, indices=range(909, SAMPLES))
+        trainer.fit(model, train, held_out, ckpt_path=checkpoint)
+        return model, trainer
+
+    saver = lightning.pytorch.callbacks.ModelCheckpoint
+    whole, trainer = fit(
+        callbacks=[
+            saver(tmp_path, "step{step}", every_n_train_steps=1, save_top_k=-1),
+            saver(tmp_path, "epoch{step}", every_n_epochs=1, save_top_k=-1),
+        ]
+    )
+    assert len(whole.trained) == 15
+    assert whole.trained[0][1] != whole.trained[5][1]
+    assert whole.validated[-300:] == list(range(909, SAMPLES)) * 3
+    assert trainer.callback_metrics["loss"] < 1
+    checkpoints = list(tmp_path.glob("*.ckpt"))
+    assert len(checkpoints) == 18
+    for checkpoint in checkpoints:
+        step = int(checkpoint.stem.split("=")[1])
+        assert fit(checkpoint)[0].trained == whole.trained[step:], checkpoint.name
+
+
+class Wrapped(torch.utils.data.IterableDataset):
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __iter__(self):
+        return iter(self.loader)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_dataloader_workers_are_refused(start):
+    loader = Wrapped(chunkfeed.torch.Loader(DATA / "ten.npy", batch_size=2))
+    with pytest.raises(chunkfeed.Error, match="needs no DataLoader workers"):
+        list(
+            torch.utils.data.DataLoader(loader, None, num_workers=1, multiprocessing_context=start)
+        )
+
+
+@pytest.mark.parametrize("first", ["chunkfeed", "others"])
+def test_other_libraries_work_in_the_same_process(serve, first):
+    code = """
+        import sys
+        def others():
+            import grpc, google.protobuf.struct_pb2, pyarrow.flight, pyarrow.parquet
+            import tensorstore, torch
+            with grpc.insecure_channel(sys.argv[2], [("grpc.enable_http_proxy", 0)]) as channel:
+                assert b"rows.zarr" in channel.unary_unary("/chunkfeed.v1.Feed/List")(b"")
+            store = {"driver": "zarr3", "kvstore": f"file://{sys.argv[3]}/rows.zarr"}
+            rows = tensorstore.open(store).result().read().result()
+            return torch.from_numpy(pyarrow.array(rows.ravel()).to_numpy().copy()).numpy().tobytes()
+        def ours():
+            import chunkfeed
+            loader = chunkfeed.Loader("rows.zarr", server=sys.argv[2], batch_size=100)
+            return b"".join(batch["data"].tobytes() for batch in loader)
+        turns = [ours, others] if sys.argv[1] == "chunkfeed" else [others, ours]
+        print(len({turn() for turn in turns * 2}))
+    """
+    assert python(code, first, serve().address, DATA).stdout == "1\n"
+
+
+def test_the_module_exports_only_its_entry_point():
+    symbols = run("-D", "--defined-only", "-j", chunkfeed._native.__file__, program="nm").stdout
+    assert symbols.split() == ["PyInit__native"]

@@ -1,0 +1,196 @@
+"""Signals, forks, exits and lost daemons. None may hang, or leave a process behind."""
+
+import os
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+from conftest import DATA, eventually, private_daemons, python
+
+import chunkfeed
+
+WIDE = DATA / "wide.npy"
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    """Gives this test's private daemons, and checks that they end."""
+    monkeypatch.setenv("SLURM_JOB_ID", str(tmp_path))
+    yield lambda: [int(process.name) for process in private_daemons(tmp_path)]
+    eventually(lambda: not private_daemons(tmp_path))
+
+
+@pytest.fixture(params=["unix", "tcp"])
+def daemon(request, serve, tmp_path):
+    np.save(tmp_path / "a", np.load(WIDE))
+    flags = ["--listen", f"unix:{tmp_path}/socket"] if request.param == "unix" else []
+    started = serve(tmp_path, *flags)
+    yield started
+    kill(started)
+
+
+def kill(daemon):
+    daemon.process.kill()
+    daemon.process.wait()
+
+
+def contents(batches):
+    return [(batch["_indices"].tolist(), batch["data"].tobytes()) for batch in batches]
+
+
+def test_a_killed_private_daemon_is_replaced_unnoticed(job):
+    options = {"batch_size": 5, "shuffle": True, "prefetch": 1, "rank": 1, "world_size": 2}
+    with chunkfeed.Loader(WIDE, **options) as loader:
+        wanted = contents(loader)
+        loader.set_epoch(0)
+        got, killed = [], set()
+        for batch in loader:
+            got += contents([batch])
+            for process in job():
+                os.kill(process, signal.SIGKILL)
+                killed.add(process)
+    assert got == wanted
+    assert len(killed) > 1
+
+
+@pytest.mark.parametrize("rewritten", [False, True])
+def test_a_restarted_daemon_carries_on_unless_the_data_changed(daemon, serve, tmp_path, rewritten):
+    loader = chunkfeed.Loader("a.npy", server=daemon.address, batch_size=4, prefetch=1)
+    batches = iter(loader)
+    got = [next(batches)]
+    kill(daemon)
+    if rewritten:
+        time.sleep(0.02)  # the clock that stamps files is coarse
+        np.save(tmp_path / "a", np.load(WIDE)[::-1])
+    restart = threading.Timer(0.2, serve, [tmp_path, "--listen", daemon.address])
+    restart.start()
+    try:
+        if rewritten:
+            with pytest.raises(chunkfeed.Error, match="was changed while"):
+                list(batches)
+        else:
+            got += batches
+            assert b"".join(data for _, data in contents(got)) == np.load(WIDE).tobytes()
+    finally:
+        restart.join()
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_daemon_that_stays_away_is_an_error_that_names_it(daemon, how):
+    loader = chunkfeed.Loader("a.npy", server=daemon.address, batch_size=4, prefetch=1, timeout=1)
+    batches, taken = iter(loader), []
+    taken.append(next(batches))
+    daemon.process.send_signal(how)
+    with pytest.raises(chunkfeed.Error, match=daemon.address):
+        taken.extend(batches)
+    assert loader.state_dict()["position"] == 4 * len(taken)
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "list(batches)",
+        "list(loader)",
+        "chunkfeed.info('a.npy', server, timeout=1000)",
+        "chunkfeed.read('a.npy', server=server, timeout=1000)",
+        "chunkfeed.Loader('a.npy', **options)",
+    ],
+)
+def test_ctrl_c_ends_a_wait_during_which_other_threads_run(daemon, wait):
+    code = f"""
+        import os, signal, sys, threading, chunkfeed
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        server, process = sys.argv[1], int(sys.argv[2])
+        options = dict(server=server, batch_size=4, prefetch=1, timeout=1000)
+        loader = chunkfeed.Loader("a.npy", **options)
+        batches = iter(loader)
+        os.kill(process, signal.SIGSTOP)
+        threading.Timer(0.1, lambda: (loader.stats(), os.kill(os.getpid(), signal.SIGINT))).start()
+        try:
+            {wait}
+        except KeyboardInterrupt:
+            os.kill(process, signal.SIGCONT)
+            print(len(list(loader)))
+    """
+    assert python(code, daemon.address, daemon.process.pid).stdout == "12\n"
+
+
+def test_a_signal_handler_can_save_the_state_during_a_wait(daemon):
+    code = """
+        import os, signal, sys, chunkfeed
+        loader = chunkfeed.Loader("a.npy", server=sys.argv[1], batch_size=4, prefetch=1)
+        taken = 0
+        def save(*_):
+            print(loader.state_dict()["position"] == 4 * taken < 48)
+            loader.close()
+            sys.exit()
+        signal.signal(signal.SIGALRM, save)
+        for batch in loader:
+            taken += 1
+            os.kill(int(sys.argv[2]), signal.SIGSTOP)
+            signal.setitimer(signal.ITIMER_REAL, 0.3)
+    """
+    assert python(code, daemon.address, daemon.process.pid).stdout == "True\n"
+
+
+def test_a_forked_child_keeps_its_arrays_and_cannot_use_the_loader(job):
+    code = """
+        import os, sys, numpy as np, chunkfeed
+        loader = chunkfeed.Loader(sys.argv[1], batch_size=1, prefetch=1)
+        batches = iter(loader)
+        batch = next(batches)
+        read, write = os.pipe()
+        if os.fork() == 0:
+            os.read(read, 1)
+            print(batch["data"].tobytes() == np.load(sys.argv[1])[0].tobytes())
+            for use in [batches.__next__, loader.__iter__, lambda: chunkfeed.info(sys.argv[1])]:
+                try:
+                    use()
+                except chunkfeed.Error as error:
+                    print("no DataLoader workers" in str(error))
+            loader.close()
+            sys.exit()
+        del batch
+        print(sum(1 for _ in batches), flush=True)
+        os.write(write, b"!")
+        print(os.wait()[1], len(list(loader)))
+    """
+    assert python(code, WIDE).stdout.split() == ["47", *["True"] * 4, "0", "48"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "status"),
+    [
+        ("pass", 0),
+        ("raise SystemExit(3)", 3),
+        ("os.kill(os.getpid(), signal.SIGKILL)", -signal.SIGKILL),
+        ("threading.Thread(target=train, daemon=True).start(); time.sleep(0.1)", 0),
+    ],
+)
+def test_a_process_ends_with_a_loader_open(job, tmp_path, ending, status):
+    code = f"""
+        import os, signal, sys, threading, time, chunkfeed
+        loader = chunkfeed.Loader(sys.argv[1], batch_size=2)
+        batch = next(iter(loader))
+        def train():
+            for _ in range(10_000):
+                for batch in loader:
+                    pass
+        {ending}
+    """
+    result = python(code, WIDE, status=status, cwd=tmp_path, env={"TMPDIR": str(tmp_path)})
+    assert result.stderr == ""
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_importing_touches_neither_torch_nor_cuda():
+    code = """
+        import os, sys, numpy
+        threads = len(os.listdir("/proc/self/task"))
+        import chunkfeed
+        print("torch" in sys.modules, "libcuda" in open("/proc/self/maps").read())
+        print(len(os.listdir("/proc/self/task")) - threads)
+    """
+    assert python(code).stdout.split() == ["False", "False", "0"]
