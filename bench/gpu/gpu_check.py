@@ -88,7 +88,9 @@ def wrong_words(device: Device, loader: chunkfeed.Loader, use: str) -> int:
     wrong, seen = [], []
     with device.on(None if use == "default stream" else first):
         for batch in list(loader) if use == "all kept" else loader:
-            data, indices = (torch.from_dlpack(batch[name]) for name in ("data", "_indices"))
+            data, indices = (
+                torch.utils.dlpack.from_dlpack(batch[name]) for name in ("data", "_indices")
+            )
             other = second if use == "second stream" else None
             if other is not None:
                 other.wait_stream(first)

@@ -8,7 +8,7 @@ namespace chunkfeed::client {
 namespace {
 
 // Smaller batches are faster in frames, where many share one piece of the daemon's work.
-constexpr int64_t kLeastSharedBytes = 64 * kKiB;
+constexpr int64_t kLeastSharedBytes = 192 * kKiB;
 
 }  // namespace
 

@@ -20,11 +20,13 @@ constexpr int kReadFlags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
 
 const char* OrHere(const std::string& path) { return path.empty() ? "." : path.c_str(); }
 
-// The kernel keeps a path without links beneath `folder`.
+// The kernel keeps a path without links beneath `folder`. It refuses a leading slash.
 Descriptor OpenPlain(int folder, const std::string& path, int flags, uint64_t resolve) {
   open_how how = {.flags = static_cast<uint64_t>(flags | O_CLOEXEC),
                   .resolve = resolve | RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-  return Descriptor(static_cast<int>(syscall(SYS_openat2, folder, OrHere(path), &how, sizeof how)));
+  return Descriptor(static_cast<int>(syscall(SYS_openat2, folder,
+                                             OrHere(path.starts_with('/') ? path.substr(1) : path),
+                                             &how, sizeof how)));
 }
 
 std::string ProcPath(const Descriptor& descriptor) {

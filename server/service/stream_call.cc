@@ -133,7 +133,10 @@ absl::Status StreamCall::SendAll() {
       CF_RETURN_IF_ERROR(piece->memory != nullptr ? NotePlaced(*piece) : SendPiece(piece));
       continue;
     }
-    if (batch_placed_) CF_RETURN_IF_ERROR(Send({}, {}));
+    if (batch_placed_) {
+      CF_RETURN_IF_ERROR(Send({}, {}));
+      continue;
+    }
     Poll(0s);
     const StreamCounters counters = stream_->counters();
     const int64_t work = counters.bytes_read + counters.chunks_decoded;
@@ -268,7 +271,8 @@ absl::Status StreamCall::TakeCredit() {
 void StreamCall::Poll(Clock::duration longest) {
   void* tag = nullptr;
   bool ok = false;
-  const auto deadline = std::chrono::system_clock::now() + longest;
+  // gRPC rounds a deadline of now up to the next millisecond.
+  const auto deadline = std::chrono::system_clock::now() + (longest > 0s ? longest : -1s);
   if (queue.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
   *static_cast<Operation*>(tag) = ok ? Operation::kDone : Operation::kFailed;
 }

@@ -15,7 +15,8 @@ loader = chunkfeed.Loader(sys.argv[1], batch_size=256, shuffle=True)
 print(sum(len(batch["data"]) for batch in loader), loader.stats()["transport"])
 print(chunkfeed.__file__)
 """
-CLEAN = {"PYTHONPATH": ""}
+# With the main build's name for the compiler, ccache has these builds' objects already.
+CLEAN = {"PYTHONPATH": "", "CC": "cc", "CXX": os.environ.get("CXX", "c++")}
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def source(tmp_path_factory):
 @pytest.fixture(scope="module")
 def bundle(source, tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    run(folder, program=source / "scripts/gpu-check", timeout=1200)
+    run(folder, program=source / "scripts/gpu-check", env=CLEAN, timeout=1200)
     return folder
 
 

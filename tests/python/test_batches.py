@@ -80,8 +80,8 @@ def test_memory_is_reused_except_where_an_array_is_kept(serve, tmp_path):
 
 
 def test_more_batches_can_be_kept_than_regions_shared(tmp_path):
-    np.save(tmp_path / "a", truth := np.arange(3 * 2**14, dtype="i4").reshape(3, -1))
-    batches = list(chunkfeed.Loader(tmp_path / "a.npy", batch_size=1, indices=[0, 1, 2] * 900))
+    np.save(tmp_path / "a", truth := np.arange(3 * 50_000, dtype="i4").reshape(3, -1))
+    batches = list(chunkfeed.Loader(tmp_path / "a.npy", batch_size=1, indices=[0, 1, 2] * 700))
     assert shared_regions() < len(batches)
     assert all(np.array_equal(batch["data"][0], truth[i % 3]) for i, batch in enumerate(batches))
 

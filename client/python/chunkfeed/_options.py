@@ -104,4 +104,4 @@ def indices(value: object) -> NDArray[Any]:
         raise TypeError(f"indices must be integers or a boolean mask, got {array.dtype} values")
     if array.ndim != 1:
         raise ValueError(f"indices must have one dimension, got shape {array.shape}")
-    return np.require(array, np.bool_ if array.dtype.kind == "b" else np.int64, "CA")
+    return np.require(array, np.bool_ if array.dtype.kind == "b" else np.int64, ["C", "A"])
