@@ -1,3 +1,8 @@
+find_package(benchmark REQUIRED)
+
 add_executable(reader_bench reader_bench.cc)
 target_link_libraries(reader_bench PRIVATE chunkfeed_io)
-set_target_properties(reader_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_executable(kernel_bench kernel_bench.cc)
+target_link_libraries(kernel_bench PRIVATE chunkfeed_kernels benchmark::benchmark)
+set_target_properties(reader_bench kernel_bench PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

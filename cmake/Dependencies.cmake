@@ -16,6 +16,7 @@ find_package(CLI11 REQUIRED)
 find_package(Protobuf REQUIRED)
 
 
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc libzstd libdeflate libisal)
 

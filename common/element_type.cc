@@ -25,6 +25,7 @@ constexpr auto kKnown = std::to_array<Known>({
     {"uint32", "u4"},
     {"uint64", "u8"},
     {"float16", "f2"},
+    {"bfloat16", "E2"},
     {"float32", "f4"},
     {"float64", "f8"},
     {"complex64", "c8"},
@@ -75,6 +76,7 @@ std::string ElementType::Name() const {
 }
 
 std::string ElementType::Descr() const {
+  if (kind == Kind::kBfloat) return "<V2";  // as NumPy saves it
   return (bytes == 1 ? "|" : "<") + Code(*this) + UnitSuffix(*this);
 }
 
@@ -85,7 +87,8 @@ absl::StatusOr<ElementType> ParseTypeName(std::string_view name) {
 
 absl::StatusOr<StoredType> ParseDescr(std::string_view descr) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  if (const std::optional<ElementType> type = Parse(code, &Known::code)) {
+  if (descr == "bfloat16") return StoredType{{Kind::kBfloat, 2}};  // TensorStore's, in Zarr v2
+  if (const std::optional<ElementType> type = Parse(code, &Known::code); type && code != "E2") {
     return StoredType{.type = *type, .big_endian = descr[0] == '>' && type->bytes > 1};
   }
   if (code.find_first_of("SUa") == 0)

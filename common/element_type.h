@@ -16,6 +16,7 @@ enum class Kind : char {
   kInt = 'i',
   kUint = 'u',
   kFloat = 'f',
+  kBfloat = 'E',  // as ml_dtypes has it
   kComplex = 'c',
   kDatetime = 'M',
   kTimedelta = 'm',
@@ -28,6 +29,8 @@ struct ElementType {
   std::string time_unit;
   int64_t time_scale = 1;
 
+  bool is_integer() const { return kind == Kind::kInt || kind == Kind::kUint; }
+  bool is_float() const { return kind == Kind::kFloat || kind == Kind::kBfloat; }
   bool is_time() const { return kind == Kind::kDatetime || kind == Kind::kTimedelta; }
 
   // The width of the words that a change of byte order reverses.

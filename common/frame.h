@@ -14,6 +14,9 @@ namespace chunkfeed {
 
 inline constexpr int kPayloadFieldNumber = 15;
 
+// Room for a mean and a deviation of each of four million elements.
+inline constexpr int kMostRequestBytes = 65 << 20;
+
 // Appends the payload's tag and length to a serialised message. Its bytes go next.
 void AppendPayloadPrefix(uint64_t payload_bytes, std::string& message);
 

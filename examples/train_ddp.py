@@ -41,7 +41,7 @@ def main() -> None:
         errors = (model(batch["x"])[:, 0] - batch["y"]) ** 2
         loss = (errors * batch["_valid"]).mean()
         optimizer.zero_grad()
-        loss.backward()
+        torch.autograd.backward(loss)
         optimizer.step()
         samples = batch["_indices"][batch["_valid"]].tolist()
         line = json.dumps({"epoch": epoch, "loss": loss.item(), "samples": samples})

@@ -24,7 +24,8 @@ function(chunkfeed_test name)
 endfunction()
 
 chunkfeed_test(unit_test
-  SOURCES common/common_test.cc server/format/parser_test.cc server/sampling/order_test.cc
+  SOURCES common/common_test.cc server/format/parser_test.cc server/kernels/kernels_test.cc
+          server/sampling/order_test.cc
   LIBRARIES chunkfeed_sampling)
 
 # All that has threads and no gRPC, so that ThreadSanitizer can see all of it.

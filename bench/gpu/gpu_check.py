@@ -82,15 +82,18 @@ def tcp_daemon(root: Path) -> Iterator[str]:
             process.terminate()
 
 
+def tensor_of(array: Any) -> torch.Tensor:
+    """A tensor must not go through DLPack, after which `record_stream` would ignore it."""
+    return array if isinstance(array, torch.Tensor) else torch.utils.dlpack.from_dlpack(array)
+
+
 def wrong_words(device: Device, loader: chunkfeed.Loader, use: str) -> int:
     """Compares on the device, behind a slow kernel, and never waits before the end."""
     first, second = device.stream(), device.stream()
     wrong, seen = [], []
     with device.on(None if use == "default stream" else first):
         for batch in list(loader) if use == "all kept" else loader:
-            data, indices = (
-                torch.utils.dlpack.from_dlpack(batch[name]) for name in ("data", "_indices")
-            )
+            data, indices = tensor_of(batch["data"]), tensor_of(batch["_indices"])
             other = second if use == "second stream" else None
             if other is not None:
                 other.wait_stream(first)
@@ -123,8 +126,9 @@ def check(device: Device, folder: Path, server: str) -> dict[str, int]:
         ) as loader:
             for use in uses:
                 next(iter(loader))  # an abandoned pass comes before each
-                name = f"{file.stem}, {'TCP' if address else 'local'}, {kind}, {use}"
-                results[name] = wrong_words(device, loader, use)
+                wrong = wrong_words(device, loader, use)
+                way = f"{'TCP' if address else 'local'} {loader.stats()['transport']}"
+                results[f"{file.stem}, {way}, {kind}, {use}"] = wrong
     return results
 
 
@@ -196,6 +200,7 @@ def main() -> int:
             if count:
                 print(f"WRONG: {count} words in: {case}")
         print(f"{list(wrong.values()).count(0)} of {len(wrong)} cases had every byte right")
+        print(f"{sum('shared_memory' in case for case in wrong)} used shared memory; 10 should")
         rates = measure(device, Path(name), server, arguments.quick)
     limit = statistics.median(rates["page-locked copy"])
     for row, each in rates.items():

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/cli/commands.h"
+#include "client/cli/shaping_flags.h"
 #include "common/size.h"
 #include "common/text.h"
 
@@ -83,6 +84,24 @@ void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
       ->check(kAboveZero);
 }
 
+void AddShapingOptions(CLI::App& command, LoaderOptions& options) {
+  for (const ShapingFlag& flag : ShapingFlags()) {
+    const auto set = [&flag, &options](const CLI::results_t& texts) {
+      try {
+        for (const std::string& text : texts) SetShapingFlag(flag, text, options);
+      } catch (const std::invalid_argument& error) {
+        throw CLI::ValidationError(flag.name, error.what());
+      }
+      return true;
+    };
+    command.add_option(flag.name, set, flag.help)->type_name(flag.form)->take_all();
+  }
+  command.add_flag_function(
+      "--mask-and-scale,!--no-mask-and-scale",
+      [&options](int64_t count) { options.mask_and_scale = count > 0; },
+      "Whether to apply CF attributes such as scale_factor");
+}
+
 int Run(int argc, char** argv) {
   CLI::App app("Looks at, fetches and times array datasets.", "chunkfeed");
   app.set_version_flag("--version", CHUNKFEED_VERSION);
@@ -103,6 +122,7 @@ int Run(int argc, char** argv) {
   LoaderOptions options{.batch_size = 32};
   ProbeLimits limits;
   AddLoaderOptions(probe, options);
+  AddShapingOptions(probe, options);
   const CLI::Option* epochs =
       probe
           .add_option("--epochs", limits.epochs, "Stop after so many epochs [1, without --seconds]")

@@ -91,6 +91,8 @@ void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limit
         {"client_cpu_seconds", cpu_seconds},
         {"decode_amplification", stats.decode_amplification},
         {"bottleneck", stats.bottleneck},
+        {"chunks_decoded", stats.chunks_decoded},
+        {"bytes_read", stats.bytes_read},
         {"reader", stats.reader},
         {"transport", stats.transport},
     };

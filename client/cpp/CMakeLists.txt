@@ -2,7 +2,7 @@
 add_library(chunkfeed_client OBJECT
   batch.cc connection.cc cuda_driver.cc cuda_slot.cc dataset.cc environment.cc epoch_indices.cc
   feed.cc field_reader.cc forks.cc layout.cc loader.cc meter.cc pass.cc private_daemon.cc
-  receiver.cc segments.cc shared_memory.cc slot.cc source.cc state.cc)
+  receiver.cc request.cc segments.cc shared_memory.cc slot.cc source.cc state.cc)
 target_include_directories(chunkfeed_client PUBLIC include)
 target_link_libraries(chunkfeed_client
   PUBLIC chunkfeed_common chunkfeed_proto ${CMAKE_DL_LIBS}
@@ -15,6 +15,7 @@ target_link_options(chunkfeed PRIVATE LINKER:--exclude-libs,ALL)
 target_compile_features(chunkfeed PUBLIC cxx_std_20)
 target_include_directories(chunkfeed PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/common/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 set_target_properties(chunkfeed PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

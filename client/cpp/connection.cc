@@ -8,6 +8,7 @@
 
 #include <filesystem>
 
+#include "client/cpp/environment.h"
 #include "client/cpp/forks.h"
 #include "client/cpp/interrupt.h"
 #include "client/cpp/private_daemon.h"
@@ -34,6 +35,7 @@ void Drain(grpc::CompletionQueue& queue) {
 
 struct Connection::Channel {
   Server server;
+  std::string job = JobName();
   std::shared_ptr<grpc::Channel> channel;
 
   std::string Name() const {
@@ -45,7 +47,7 @@ struct Connection::Channel {
 
   // For a local daemon.
   absl::StatusOr<Descriptor> Dial() const {
-    if (server.address.empty()) return ConnectToPrivateDaemon(server.timeout_seconds);
+    if (server.address.empty()) return ConnectToPrivateDaemon(job, server.timeout_seconds);
     return Within("cannot reach " + Name(), ConnectUnix(server.address));
   }
 
@@ -299,13 +301,15 @@ absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& serve
   return std::unique_ptr<Connection>(new Connection(std::move(channel)));
 }
 
-bool Connection::is_private() const { return channel_->server.address.empty(); }
+bool Connection::is_of_another_job() const {
+  return channel_->server.address.empty() && channel_->job != JobName();
+}
 
 absl::StatusOr<std::shared_ptr<MemoryLink>> Connection::OpenMemoryLink() const {
   if (!channel_->is_local()) return nullptr;
   CF_ASSIGN_OR_RETURN(Descriptor socket, channel_->Dial());
-  const auto link =
-      MemoryLink::Open(std::move(socket), channel_->server.timeout_seconds, !is_private());
+  const auto link = MemoryLink::Open(std::move(socket), channel_->server.timeout_seconds,
+                                     !channel_->server.address.empty());
   if (absl::IsDeadlineExceeded(link.status())) return channel_->Stalled();
   return link.ok() || absl::IsAborted(link.status()) ? link : nullptr;
 }

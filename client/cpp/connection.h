@@ -40,7 +40,8 @@ class Connection {
   static absl::StatusOr<std::unique_ptr<Connection>> Open(const Server& server);
   ~Connection();
 
-  bool is_private() const;
+  // Whether the daemon is private, and this process would now be given another.
+  bool is_of_another_job() const;
 
   // Null if the daemon is not on a Unix socket, or takes no link.
   absl::StatusOr<std::shared_ptr<MemoryLink>> OpenMemoryLink() const;

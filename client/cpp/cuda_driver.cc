@@ -24,6 +24,7 @@ absl::StatusOr<CudaDriver> Load() {
   find(driver.context_push, "cuCtxPushCurrent_v2");
   find(driver.context_pop, "cuCtxPopCurrent_v2");
   find(driver.context_synchronize, "cuCtxSynchronize");
+  find(driver.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
   find(driver.stream_create, "cuStreamCreate");
   find(driver.stream_destroy, "cuStreamDestroy_v2");
   find(driver.stream_wait, "cuStreamWaitEvent");

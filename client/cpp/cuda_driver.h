@@ -13,6 +13,7 @@ namespace chunkfeed::client {
 // Handles are opaque pointers, and every call returns a CUresult.
 struct CudaDriver {
   static constexpr uintptr_t kStreamPerThread = 2;
+  static constexpr int kCaptureRelaxed = 2;
   static constexpr unsigned kStreamNonBlocking = 1;
   static constexpr unsigned kEventBlockingSync = 1;
   static constexpr unsigned kEventDisableTiming = 2;
@@ -34,6 +35,7 @@ struct CudaDriver {
   int (*context_pop)(void** context);
   int (*context_synchronize)();
   int (*context_record)(void* context, void* event);  // null before CUDA 12.5
+  int (*exchange_capture_mode)(int* mode);
   int (*stream_create)(void** stream, unsigned flags);
   int (*stream_destroy)(void* stream);
   int (*stream_wait)(void* stream, void* event, unsigned flags);

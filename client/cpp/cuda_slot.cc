@@ -20,12 +20,16 @@ constexpr int64_t kCopyBytes = kMiB;
 
 // A device's primary context, which the CUDA runtime uses too, and the stream for copies.
 struct Gpu {
-  // Makes the context current on this thread, and then restores the user's.
+  // Makes the context current on this thread, and then restores the user's. Meanwhile the thread
+  // may allocate and wait, although another is capturing a CUDA graph.
   class Scope {
    public:
     explicit Scope(const Gpu& gpu)
-        : cuda_(gpu.cuda), pushed_(cuda_.context_push(gpu.context) == 0) {}
+        : cuda_(gpu.cuda), pushed_(cuda_.context_push(gpu.context) == 0) {
+      cuda_.exchange_capture_mode(&capture_mode_);
+    }
     ~Scope() {
+      cuda_.exchange_capture_mode(&capture_mode_);
       void* popped = nullptr;
       if (pushed_) cuda_.context_pop(&popped);
     }
@@ -33,6 +37,7 @@ struct Gpu {
    private:
     const CudaDriver& cuda_;
     const bool pushed_;
+    int capture_mode_ = CudaDriver::kCaptureRelaxed;
   };
 
   explicit Gpu(const CudaDriver& driver) : cuda(driver) {}

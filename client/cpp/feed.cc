@@ -35,15 +35,16 @@ Feed::Feed(const std::string& dataset, LoaderOptions options) : options_(std::mo
   }
 }
 
-void Feed::SetRank(int64_t rank, int64_t world_size) {
-  if (!options_.rank && options_.world_size != 1) options_.rank = rank;
-  if (!options_.world_size) options_.world_size = world_size;
+bool Feed::SetRank(int64_t rank, int64_t world_size) {
+  detected_ = {rank, world_size};
+  const std::optional<Batching> before = std::exchange(batching_, std::nullopt);
+  return before && (before->rank != batching().rank || before->world_size != batching().world_size);
 }
 
 void Feed::StartEpoch() {
   if (closed_) Raise(BadArgument("the loader is closed"));
   pass_.reset();
-  counted_ = stale_ = superseded_ = false;
+  counted_ = stale_ = superseded_ = withheld_ = in_loop_ = false;
   pass_.emplace(*source_, meter_, batching(), next_, IndicesFor(next_.epoch));
 }
 
@@ -73,14 +74,20 @@ std::optional<Batch> Feed::Next() {
     }
     meter_.CountBatch(batch->size(), bytes);
   }
+  withheld_ = false;
+  in_loop_ = batch.has_value();
   // From now on the pass counts, even if it had nothing left to give.
   if (!std::exchange(counted_, true)) next_ = {.epoch = pass.place().epoch + 1};
   return batch;
 }
 
-int64_t Feed::size() { return Steps(batching(), LengthOf(current().epoch), 0).count(); }
+int64_t Feed::size() {
+  const Place place = pass_ && in_loop_ ? pass_->place() : current();
+  return Steps(batching(), LengthOf(place.epoch), 0).count();
+}
 
 void Feed::SetEpoch(uint64_t epoch) {
+  in_loop_ = false;
   if (epoch != next_.epoch) GoTo({.epoch = epoch});
 }
 
@@ -100,6 +107,7 @@ void Feed::LoadState(const std::string& json) {
   }
   GoTo(state.place);
   superseded_ = true;
+  in_loop_ = false;
 }
 
 Stats Feed::stats() const {
@@ -121,7 +129,13 @@ const Batching& Feed::batching() {
                   static_cast<int>(LastBatch::kDrop) == static_cast<int>(LastStep::kDrop));
     Batching settled{.batch_size = options_.batch_size,
                      .last_step = static_cast<LastStep>(options_.last_batch)};
-    Raise(SettleRank(options_.rank, options_.world_size, settled));
+    std::optional<int64_t> rank = options_.rank;
+    std::optional<int64_t> world_size = options_.world_size;
+    if (detected_ && world_size != 1) {
+      rank = rank.value_or(detected_->first);
+      world_size = world_size.value_or(detected_->second);
+    }
+    Raise(SettleRank(rank, world_size, settled));
     batching_ = settled;
   }
   return *batching_;
@@ -155,7 +169,9 @@ Fingerprint Feed::FingerprintAt(Place place) {
 
 // Just after the last batch handed over.
 Place Feed::current() const {
-  return !pass_ || !counted_ || superseded_ || pass_->finished() ? next_ : pass_->place();
+  if (!pass_ || !counted_ || superseded_) return next_;
+  if (withheld_) return pass_->place(1);
+  return pass_->finished() ? next_ : pass_->place();
 }
 
 void Feed::GoTo(Place place) {

@@ -16,9 +16,10 @@ class Feed {
 
   const v1::Schema& schema() const { return source_->schema(); }
 
-  // For a host language that knows the job better than the environment does. The ranks count
-  // only before the first `size` or pass, and the device before the first pass.
-  void SetRank(int64_t rank, int64_t world_size);
+  // For a host language that knows the job better than the environment does. What the options
+  // give stands. The rank counts from the next pass, and the result is true if another was in
+  // use. The device counts only before the first pass.
+  bool SetRank(int64_t rank, int64_t world_size);
   void SetDevice(const std::string& device) { options_.device = device; }
 
   void StartEpoch();
@@ -26,6 +27,9 @@ class Feed {
   // Whether Next would return at once.
   bool Wait(Clock::duration longest);
   std::optional<Batch> Next();
+
+  // The last batch never reached the user, so the state does not count it until another does.
+  void Withhold() { withheld_ = true; }
 
   int64_t size();
   void SetEpoch(uint64_t epoch);
@@ -47,6 +51,7 @@ class Feed {
 
   LoaderOptions options_;
   std::unique_ptr<Source> source_;
+  std::optional<std::pair<int64_t, int64_t>> detected_;  // rank and world size
   std::optional<Batching> batching_;
   std::shared_ptr<const EpochIndices> indices_;
   uint64_t indices_epoch_ = 0;
@@ -57,6 +62,8 @@ class Feed {
   bool counted_ = false;     // `next_` has moved on to the epoch after it
   bool stale_ = false;       // another start was chosen before it gave a batch
   bool superseded_ = false;  // a loaded state is the one to save
+  bool withheld_ = false;
+  bool in_loop_ = false;  // Next has given a batch, and not yet the end
   bool closed_ = false;
 };
 

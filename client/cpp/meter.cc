@@ -14,7 +14,8 @@ void Meter::CountBatch(int64_t samples, int64_t bytes) {
 }
 
 void Meter::CountPass(const PassCounters& pass) {
-  chunks_decoded_ += pass.daemon.chunks_decoded();
+  totals_.chunks_decoded += pass.daemon.chunks_decoded();
+  totals_.bytes_read += pass.daemon.bytes_read();
   chunks_needed_ += pass.daemon.chunks_needed();
   disk_seconds_ += pass.daemon.disk_seconds();
   decode_seconds_ += pass.daemon.decode_seconds();
@@ -40,7 +41,7 @@ Stats Meter::stats() const {
   }
   if (chunks_needed_ > 0) {
     stats.decode_amplification =
-        static_cast<double>(chunks_decoded_) / static_cast<double>(chunks_needed_);
+        static_cast<double>(stats.chunks_decoded) / static_cast<double>(chunks_needed_);
   }
   stats.bottleneck = Bottleneck();
   return stats;

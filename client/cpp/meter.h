@@ -20,7 +20,7 @@ class Meter {
 
   Stats totals_;
   Clock::time_point last_;
-  int64_t chunks_decoded_ = 0;
+
   int64_t chunks_needed_ = 0;
   double disk_seconds_ = 0;
   double decode_seconds_ = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -31,8 +32,10 @@ class Pass {
   int64_t taken() const { return taken_; }
   bool finished() const { return taken_ == steps_.count(); }
 
-  // Just after the last batch taken.
-  Place place() const { return {epoch_, steps_.PositionAfter(taken_)}; }
+  // Just after the last batch taken, or so many before.
+  Place place(int64_t back = 0) const {
+    return {epoch_, steps_.PositionAfter(std::max<int64_t>(taken_ - back, 0))};
+  }
 
   // Of the stream that is running, which the meter has yet to count.
   PassCounters counters() const { return receiver_ ? receiver_->counters() : PassCounters(); }

@@ -44,8 +44,8 @@ std::string FindProgram() {
 }
 
 // Clients may share a daemon only if they see the same files and the same processes.
-sockaddr_un SocketName(const std::string& program, uint64_t salt) {
-  uint64_t hash = ExtendWithText(ExtendWithText(salt, JobName()), program + CHUNKFEED_VERSION);
+sockaddr_un SocketName(const std::string& job, const std::string& program, uint64_t salt) {
+  uint64_t hash = ExtendWithText(ExtendWithText(salt, job), program + CHUNKFEED_VERSION);
   for (const char* link : {"/proc/self/ns/mnt", "/proc/self/ns/pid"}) {
     std::error_code ignored;
     hash = ExtendWithText(hash, fs::read_symlink(link, ignored).string());
@@ -101,11 +101,11 @@ bool ListenerIsOurs(const Descriptor& socket) {
 }  // namespace
 
 // Whoever binds the name first starts the daemon, and the others queue on it meanwhile.
-absl::StatusOr<Descriptor> ConnectToPrivateDaemon(double timeout_seconds) {
+absl::StatusOr<Descriptor> ConnectToPrivateDaemon(const std::string& job, double timeout_seconds) {
   const std::string program = FindProgram();
   const Clock::time_point start = Clock::now();
   for (uint64_t salt = 0; SecondsSince(start) < timeout_seconds;) {
-    const sockaddr_un name = SocketName(program, salt);
+    const sockaddr_un name = SocketName(job, program, salt);
     const auto* address = reinterpret_cast<const sockaddr*>(&name);
     Descriptor listener = NewSocket();
     Descriptor socket = NewSocket();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cpp/request.h"
 #include "common/size.h"
 
 namespace chunkfeed::client {
@@ -16,12 +17,7 @@ absl::StatusOr<std::unique_ptr<Source>> Source::Open(const std::string& dataset,
                                                      const LoaderOptions& options) {
   std::unique_ptr<Source> source(new Source(options));
   v1::Sampling& sampling = source->sampling_;
-  sampling.mutable_fields()->Add(options.fields.begin(), options.fields.end());
-  sampling.set_shuffle(options.shuffle);
-  sampling.set_seed(options.seed);
-  CF_ASSIGN_OR_RETURN(const int64_t buffer_bytes,
-                      Within("shuffle_buffer", ParseSize(options.shuffle_buffer)));
-  sampling.set_shuffle_buffer_bytes(buffer_bytes);
+  CF_ASSIGN_OR_RETURN(sampling, SamplingOf(options));
   CF_RETURN_IF_ERROR(CheckDevice(options.device));
   CF_ASSIGN_OR_RETURN(source->connection_, Connection::Open(options.server));
   CF_ASSIGN_OR_RETURN(*sampling.mutable_dataset()->mutable_path(),
@@ -34,6 +30,8 @@ absl::StatusOr<std::unique_ptr<Source>> Source::Open(const std::string& dataset,
 absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Start start,
                                                          std::span<const int64_t> indices,
                                                          const Steps& steps) {
+  // A launcher may name the job after the loader is made. Its ranks then meet at one daemon.
+  if (connection_ != nullptr && connection_->is_of_another_job()) Disconnect();
   if (connection_ == nullptr) {
     CF_ASSIGN_OR_RETURN(connection_, Connection::Open(options_.server));
   }

@@ -10,6 +10,8 @@ namespace {
 
 class Blosc final : public Codec {
  public:
+  bool is_blosc() const override { return true; }
+
   absl::StatusOr<Bytes> Decode(Bytes input, MutableBytes output) const override {
     if (input.size() < BLOSC_MIN_HEADER_LENGTH) {
       return Damaged("{} bytes are too few for a Blosc header (cut short?)", input.size());

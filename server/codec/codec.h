@@ -20,6 +20,7 @@ class Codec {
   virtual absl::StatusOr<Bytes> Decode(Bytes input, MutableBytes output) const = 0;
 
   virtual bool needs_output() const { return true; }
+  virtual bool is_blosc() const { return false; }
 
   // More than any ordinary encoder makes of `bytes`.
   virtual int64_t EncodedBound(int64_t bytes) const { return bytes + bytes / 64 + 1024; }

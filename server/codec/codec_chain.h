@@ -15,6 +15,7 @@ class CodecChain {
   absl::Status Append(std::string_view name);
 
   bool empty() const { return codecs_.empty(); }
+  bool is_blosc_alone() const { return codecs_.size() == 1 && codecs_[0]->is_blosc(); }
 
   // For a chunk of `decoded_bytes`: more than any ordinary writer stores, and the
   // room that Decode needs between steps.

@@ -12,6 +12,7 @@
 #include "common/element_type.h"
 #include "common/shape.h"
 #include "server/codec/codec_chain.h"
+#include "server/format/packing.h"
 #include "server/io/folder.h"
 
 namespace chunkfeed::server {
@@ -31,6 +32,7 @@ struct Placement {
   int64_t pitch = 0;
 
   int64_t decoded_bytes = 0;
+  Shape shape;  // if it is not the field's chunk shape
   Shape strides;
   bool big_endian = false;
 
@@ -64,6 +66,7 @@ struct Field {
   Shape shape;
   std::vector<std::string> dimensions;  // a name or "" for each axis
   bool coordinate = false;
+  std::optional<Packing> packing;
 
   // What is decoded as one. Chunks at the far edges may overhang the array.
   Shape chunk_shape;
@@ -96,13 +99,6 @@ struct Field {
 
   // Whether a row of a chunk can be read without the rest of it.
   bool plain() const { return codecs.empty() && c_order; }
-
-  // A row is one position along the first axis, which must exist.
-  int64_t row_bytes() const { return Product(ShapeView(shape).subspan(1)) * type.bytes; }
-  int64_t chunk_rows() const { return std::min(chunk_shape[0], shape[0]); }
-
-  // A band is the chunks that hold the same rows.
-  int64_t band_chunks() const { return Product(ShapeView(GridOf(shape, chunk_shape)).subspan(1)); }
 };
 
 }  // namespace chunkfeed::server

@@ -67,6 +67,7 @@ class FileStore final : public ChunkStore {
       extent[axis] = std::min(chunk_shape_[axis], header_.shape[axis] - origin);
     }
     placement.decoded_bytes = Product(extent) * header_.stored.type.bytes;
+    placement.shape = extent;
     placement.strides = Strides(extent);
     if (header_.fortran_order) {
       placement.runs = Product(extent) / extent[0];

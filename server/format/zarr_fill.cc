@@ -1,27 +1,16 @@
 #include "server/format/zarr_fill.h"
 
 #include <bit>
-#include <cmath>
 
 #include "common/bytes.h"
+#include "common/small_float.h"
 #include "common/text.h"
 
 namespace chunkfeed::server {
 namespace {
 
-// Rounds once, to nearest even; going through float would round twice.
-uint64_t HalfBits(double value) {
-  const uint64_t sign = std::signbit(value) ? 0x8000 : 0;
-  const double size = std::abs(value);
-  if (std::isnan(value)) return sign | 0x7e00;
-  if (size >= 65520) return sign | 0x7c00;
-  const int exponent = size < 0x1p-14 ? -14 : std::ilogb(size);
-  const auto significand = static_cast<uint64_t>(std::nearbyint(std::ldexp(size, 10 - exponent)));
-  // The significand's leading bit carries into the exponent.
-  return sign | ((static_cast<uint64_t>(exponent + 14) << 10) + significand);
-}
-
-std::optional<uint64_t> FloatBits(const Json& value, int64_t bytes) {
+std::optional<uint64_t> FloatBits(const Json& value, const ElementType& type) {
+  const int64_t bytes = type.word_bytes();
   const std::string text = value.AsString().value_or("");
   if (text.starts_with("0x")) {
     if (std::ssize(text) != 2 + 2 * bytes) return std::nullopt;
@@ -29,7 +18,7 @@ std::optional<uint64_t> FloatBits(const Json& value, int64_t bytes) {
   }
   const std::optional<double> real = value.AsDouble();  // also "NaN" and "Infinity"
   if (!real) return std::nullopt;
-  if (bytes == 2) return HalfBits(*real);
+  if (bytes == 2) return (type.kind == Kind::kBfloat ? ToBfloat : ToHalf)(RoundToOdd(*real));
   if (bytes == 4) return std::bit_cast<uint32_t>(static_cast<float>(*real));
   return std::bit_cast<uint64_t>(*real);
 }
@@ -49,13 +38,13 @@ std::optional<uint64_t> IntegerBits(const Json& value, const ElementType& type) 
 absl::StatusOr<std::vector<std::byte>> ParseFill(const Json& value, const ElementType& type) {
   std::vector<std::byte> element(type.bytes);
   if (value.is_null() && !type.is_time()) return element;
-  const bool floating = type.kind == Kind::kFloat || type.kind == Kind::kComplex;
+  const bool floating = type.is_float() || type.kind == Kind::kComplex;
   const int64_t bytes = type.word_bytes();
   std::vector<Json> words = {value};
   if (type.kind == Kind::kComplex && value.items().size() == 2) words = value.items();
   for (size_t i = 0; i < words.size(); ++i) {
     const std::optional<uint64_t> bits =
-        floating ? FloatBits(words[i], bytes) : IntegerBits(words[i], type);
+        floating ? FloatBits(words[i], type) : IntegerBits(words[i], type);
     if (!bits) return Damaged("\"fill_value\" is {}, which is no {}", value.Show(), type.Name());
     std::memcpy(&element[i * bytes], &*bits, bytes);
   }

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <set>
 
 #include "common/hash.h"
 #include "common/size.h"
 #include "common/text.h"
+#include "server/format/ome.h"
 #include "server/format/walk.h"
 #include "server/format/zarr_store.h"
 
@@ -85,6 +87,10 @@ class Collector {
     if (metadata.dimensions.empty()) {
       metadata.dimensions = ParseNames(attributes["_ARRAY_DIMENSIONS"]);
     }
+    if (metadata.dimensions.empty() && !path.empty()) {
+      metadata.dimensions =
+          OmeAxes(GroupAttributes(ParentPath(path)), std::string(Split(path, '/').back()));
+    }
     // A few entries tell, and a folder may have a billion. One that may only be
     // entered, not listed, still serves its chunks.
     const auto entries = folder_->List(path, 64).value_or(std::vector<Folder::Entry>());
@@ -94,6 +100,8 @@ class Collector {
     field.subfolder = path;
     field.subfolder_stamp = node.folder_stamp;
     field.identity = node.hash;
+    field.packing =
+        ParsePacking(field.type, attributes, node.is_v3() ? Json() : node.document["fill_value"]);
     return field;
   }
 
@@ -138,6 +146,16 @@ class Collector {
   }
 
  private:
+  // Null if they cannot be read.
+  const Json& GroupAttributes(const std::string& path) {
+    const auto [found, is_new] = group_attributes_.try_emplace(path);
+    if (is_new) {
+      found->second = ReadAttributes(*folder_, path, ReadNode(*folder_, path).value_or(Node()))
+                          .value_or(Json());
+    }
+    return found->second;
+  }
+
   void NoteCoordinates(const std::string& group, const Json& attributes) {
     const std::string names = attributes["coordinates"].AsString().value_or("");
     for (const std::string_view name : Split(names, ' ')) {
@@ -148,6 +166,7 @@ class Collector {
   const std::shared_ptr<const Folder> folder_;
   Dataset& dataset_;
   std::set<std::string> coordinates_;
+  std::map<std::string, Json> group_attributes_;
 };
 
 }  // namespace

@@ -2,47 +2,51 @@
 
 #include <algorithm>
 
+#include "server/pipeline/bundle_load.h"
 #include "server/pipeline/fetch.h"
-#include "server/pipeline/gather.h"
 #include "server/pipeline/spread.h"
 
 namespace chunkfeed::server {
 namespace {
 
-// Gathers from the chunks at hand, and lists the others by file.
-void GatherOrList(Assembly& assembly, const Part& part, std::vector<FileVisits>& files) {
-  StreamContext& context = assembly.context();
-  const ChunkStore& store = *context.field(part.field).store;
-  std::vector<std::pair<int64_t, const Visit*>> misses;
-  for (const Visit& visit : part.visits) {
-    if (const ChunkRef chunk = context.engine.cache.Find(
-            context.claimant, {part.field, visit.chunk}, visit.last_use)) {
-      assembly.FinishFrom(part, visit, chunk);
-    } else {
-      misses.emplace_back(store.FileOf(visit.chunk), &visit);
-    }
-  }
-  std::ranges::sort(misses);
-  for (const auto& [file, visit] : misses) {
-    if (files.empty() || files.back().part != &part || files.back().file != file) {
+absl::Status GatherFrom(Gatherer& gatherer, const Visit& visit, const Chunk& chunk) {
+  return gatherer.Gather(visit, chunk.buffer.bytes().data(), chunk.strides,
+                         chunk.cover ? &*chunk.cover : nullptr);
+}
+
+void ListByFile(const ChunkStore& store, const Part& part, std::span<const Visit* const> visits,
+                std::vector<FileVisits>& files) {
+  std::vector<std::pair<int64_t, const Visit*>> sorted;
+  for (const Visit* visit : visits) sorted.emplace_back(store.FileOf(visit->chunk), visit);
+  std::ranges::sort(sorted);
+  for (const auto& [file, visit] : sorted) {
+    if (files.empty() || files.back().part != &part || files.back().file != file)
       files.push_back({&part, file});
-    }
     files.back().visits.push_back(visit);
   }
 }
 
 }  // namespace
 
-void Assembly::Start(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done) {
-  const auto assembly = std::make_shared<Assembly>(context, std::move(parts), std::move(done));
+void Assembly::Start(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done,
+                     std::shared_ptr<ChunkCache::Claimant> claimant) {
+  const auto assembly =
+      std::make_shared<Assembly>(context, std::move(parts), std::move(done), std::move(claimant));
   const Clock::time_point start = Clock::now();
   std::vector<FileVisits> files;
-  for (const Part& part : assembly->parts_) GatherOrList(*assembly, part, files);
+  for (const Part& part : assembly->parts_) {
+    const std::vector<const Visit*> misses = assembly->GatherAtHand(part);
+    if (context->is_bundle(part.target.field)) {
+      for (const Visit* visit : misses) FetchBundle(assembly, part, *visit);
+    } else {
+      ListByFile(*context->field(part.target.field).store, part, misses, files);
+    }
+  }
   context->decode_seconds += SecondsSince(start);
 
   const auto weigh = [&](const FileVisits& file) {
-    const Field& field = context->field(file.part->field);
-    return field.plain() ? std::min(field.chunk_bytes(), file.part->strides[0])
+    const Field& field = context->field(file.part->target.field);
+    return field.plain() ? std::min(field.chunk_bytes(), file.part->target.row_bytes)
                          : field.chunk_bytes();
   };
   Spread(context->engine.workers, std::move(files), weigh,
@@ -51,8 +55,12 @@ void Assembly::Start(std::shared_ptr<StreamContext> context, std::vector<Part> p
          });
 }
 
-Assembly::Assembly(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done)
-    : context_(std::move(context)), parts_(std::move(parts)), done_(std::move(done)) {
+Assembly::Assembly(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done,
+                   std::shared_ptr<ChunkCache::Claimant> claimant)
+    : context_(std::move(context)),
+      claimant_(std::move(claimant)),
+      parts_(std::move(parts)),
+      done_(std::move(done)) {
   for (const Part& part : parts_) unfinished_ += std::ssize(part.visits);
 }
 
@@ -62,25 +70,64 @@ Assembly::~Assembly() {
   status_.ok() ? done_(std::move(loans_)) : done_(status_);
 }
 
-void Assembly::FinishFrom(const Part& part, const Visit& visit, const ChunkRef& chunk) {
-  const Bytes bytes = chunk->buffer.bytes();
-  if (const std::byte* destination =
-          part.may_borrow ? WholeChunkDestination(part, visit, chunk->strides, std::ssize(bytes))
-                          : nullptr) {
-    const MutexLock lock(mutex_);
-    loans_.push_back({destination, chunk});
-  } else {
-    Gather(part, visit, bytes.data(), chunk->strides);
+// Returns the visits whose chunks are not.
+std::vector<const Visit*> Assembly::GatherAtHand(const Part& part) {
+  std::vector<const Visit*> misses;
+  const std::vector<ChunkRef> chunks =
+      context_->engine.cache.Find(claimant(), part.target.field, part.visits);
+  Gatherer gatherer(part);
+  for (size_t i = 0; i < chunks.size(); ++i) {
+    const Visit& visit = part.visits[i];
+    if (chunks[i] == nullptr) {
+      misses.push_back(&visit);
+    } else if (!Borrow(part, visit, chunks[i])) {
+      End(part, visit, GatherFrom(gatherer, visit, *chunks[i]));
+    }
   }
-  Finish();
+  return misses;
 }
 
-void Assembly::Fail(const Part& part, const Visit& visit, const absl::Status& status) {
-  const Field& field = context_->field(part.field);
+bool Assembly::Borrow(const Part& part, const Visit& visit, const ChunkRef& chunk) {
+  if (!part.may_borrow || chunk->cover) return false;
+  const std::byte* destination =
+      WholeChunkDestination(part, visit, chunk->strides, std::ssize(chunk->buffer.bytes()));
+  if (destination == nullptr) return false;
+  const MutexLock lock(mutex_);
+  loans_.push_back({destination, chunk});
+  Finish();
+  return true;
+}
+
+void Assembly::FinishFrom(const Part& part, const Visit& visit, const Chunk& chunk) {
+  Gatherer gatherer(part);
+  End(part, visit, GatherFrom(gatherer, visit, chunk));
+}
+
+void Assembly::FinishMissing(const Part& part, const Visit& visit) {
+  End(part, visit, Gatherer(part).Fill(visit, context_->field(part.target.field).fill));
+}
+
+bool Assembly::Want(const Part& part, const Visit& visit, const ChunkCache::Key& key) {
+  auto ready = [self = shared_from_this(), &part, &visit](const absl::StatusOr<ChunkRef>& chunk) {
+    if (!chunk.ok()) return self->End(part, visit, chunk.status());
+    if (!self->Borrow(part, visit, *chunk)) self->FinishFrom(part, visit, **chunk);
+  };
+  return context_->engine.cache.Want(claimant(), {part.target.field, visit.chunk}, key,
+                                     visit.last_use, std::move(ready));
+}
+
+void Assembly::End(const Part& part, const Visit& visit, const absl::Status& status) {
+  status.ok() ? Finish() : Fail(part.target.field, visit.chunk, status);
+}
+
+void Assembly::Fail(size_t field, int64_t chunk, const absl::Status& status) {
   const MutexLock lock(mutex_);
   if (!status_.ok()) return;
-  status_ = Within(fmt::format("{}, {}", context_->sampling.dataset.Context(field.name),
-                               field.store->NameOf(visit.chunk)),
+  status_ = status;
+  if (context_->is_bundle(field)) return;  // one of its fields has been named
+  const Field& failed = context_->field(field);
+  status_ = Within(fmt::format("{}, {}", context_->sampling.dataset.Context(failed.name),
+                               failed.store->NameOf(chunk)),
                    status);
 }
 

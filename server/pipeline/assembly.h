@@ -4,8 +4,8 @@
 #include <memory>
 #include <vector>
 
+#include "server/pipeline/gather.h"
 #include "server/pipeline/stream_context.h"
-#include "server/pipeline/visit.h"
 
 namespace chunkfeed::server {
 
@@ -19,25 +19,38 @@ struct Loan {
 // reference, and the result is reported when the last lets go.
 //
 // Thread-safe.
-class Assembly {
+class Assembly : public std::enable_shared_from_this<Assembly> {
  public:
   using Done = absl::AnyInvocable<void(absl::StatusOr<std::vector<Loan>>)>;
 
-  // Call on a worker. `done` runs on any thread. Without an error, every visit was made.
-  static void Start(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done);
+  // Call on a worker. `done` runs on any thread. Without an error, every visit was made. With a
+  // `claimant` of its own, it is work for the cache, and goes on if the stream is cancelled.
+  static void Start(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done,
+                    std::shared_ptr<ChunkCache::Claimant> claimant = nullptr);
 
-  Assembly(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done);
+  Assembly(std::shared_ptr<StreamContext> context, std::vector<Part> parts, Done done,
+           std::shared_ptr<ChunkCache::Claimant> claimant);
   ~Assembly();
 
   StreamContext& context() const { return *context_; }
+  ChunkCache::Claimant& claimant() const { return claimant_ ? *claimant_ : context_->claimant; }
+  bool cancelled() const { return claimant_ == nullptr && context_->cancelled(); }
 
-  // Each visit ends in one of these. Fail adds the dataset, field and chunk to the message.
+  // Each visit ends in one of these. A failure gains the dataset, field and chunk in its message.
   void Finish() { --unfinished_; }
-  void FinishFrom(const Part& part, const Visit& visit, const ChunkRef& chunk);
-  void Fail(const Part& part, const Visit& visit, const absl::Status& status);
+  void FinishFrom(const Part& part, const Visit& visit, const Chunk& chunk);
+  void FinishMissing(const Part& part, const Visit& visit);
+  void Fail(size_t field, int64_t chunk, const absl::Status& status);
+  // As ChunkCache::Want. The visit ends when the chunk is published.
+  [[nodiscard]] bool Want(const Part& part, const Visit& visit, const ChunkCache::Key& key);
 
  private:
+  std::vector<const Visit*> GatherAtHand(const Part& part);
+  bool Borrow(const Part& part, const Visit& visit, const ChunkRef& chunk);
+  void End(const Part& part, const Visit& visit, const absl::Status& status);
+
   const std::shared_ptr<StreamContext> context_;
+  const std::shared_ptr<ChunkCache::Claimant> claimant_;
   const std::vector<Part> parts_;
   Done done_;
   std::atomic<int64_t> unfinished_ = 0;

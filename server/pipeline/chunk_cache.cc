@@ -15,21 +15,28 @@ void ChunkCache::Advance(Claimant& claimant, Moment now) {
   Expire(claimant);
 }
 
-void ChunkCache::Close(Claimant& claimant) {
+void ChunkCache::Close(Claimant& claimant, bool keep) {
   const MutexLock lock(mutex_);
   claimant.closed_ = true;
   std::erase(claimants_, &claimant);
   for (auto claim = claimant.claims_.begin(); claim != claimant.claims_.end();) {
-    RetireIfUnclaimed(Unclaim(claimant, (claim++)->first));
+    Entry& entry = Unclaim(claimant, (claim++)->first);
+    !keep&& entry.chunk != nullptr&& entry.claimants.empty() ? Erase(entry)
+                                                             : RetireIfUnclaimed(entry);
   }
 }
 
-ChunkRef ChunkCache::Find(Claimant& claimant, Name name, Moment last_use) {
+std::vector<ChunkRef> ChunkCache::Find(Claimant& claimant, size_t field,
+                                       std::span<const Visit> visits) {
+  std::vector<ChunkRef> chunks(visits.size());
   const MutexLock lock(mutex_);
-  const auto claim = claimant.claims_.find(name);
-  if (claim == claimant.claims_.end()) return nullptr;
-  Extend(claimant, name, claim->second, last_use);
-  return claim->second.entry->chunk;
+  for (size_t i = 0; i < visits.size(); ++i) {
+    const auto claim = claimant.claims_.find(Name(field, visits[i].chunk));
+    if (claim == claimant.claims_.end()) continue;
+    Extend(claimant, claim->first, claim->second, visits[i].last_use);
+    chunks[i] = claim->second.entry->chunk;
+  }
+  return chunks;
 }
 
 bool ChunkCache::Want(Claimant& claimant, Name name, const Key& key, Moment last_use, Ready ready) {

@@ -7,6 +7,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "common/shape.h"
+#include "server/pipeline/cover.h"
 #include "server/pipeline/memory_pool.h"
 #include "server/pipeline/moment.h"
 
@@ -16,6 +17,7 @@ namespace chunkfeed::server {
 struct Chunk {
   Buffer buffer;
   Shape strides;
+  std::optional<Cover> cover;  // if it holds only that
 };
 using ChunkRef = std::shared_ptr<const Chunk>;
 
@@ -69,12 +71,12 @@ class ChunkCache {
   void Open(Claimant& claimant);
   // Drops the claims whose last use is before `now`.
   void Advance(Claimant& claimant, Moment now);
-  // Drops all claims, and any later ones.
-  void Close(Claimant& claimant);
+  // Drops all claims, and any later ones. Unless `keep`, chunks that no other claims go too.
+  void Close(Claimant& claimant, bool keep = true);
 
-  // A chunk that the stream has claimed before and that is there, or null. This spares
-  // opening its file to learn the key.
-  ChunkRef Find(Claimant& claimant, Name name, Moment last_use);
+  // For each visit, its chunk if the stream has claimed that before and it is there, or null.
+  // This spares opening its file to learn the key.
+  std::vector<ChunkRef> Find(Claimant& claimant, size_t field, std::span<const Visit> visits);
 
   // Claims a chunk, and calls `ready` now or when it is published. If the result is
   // true, loading it is up to the caller, who must then call Publish or Abandon.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/pipeline/gather.h"
+#include "server/pipeline/blosc_load.h"
 #include "server/pipeline/spread.h"
 
 namespace chunkfeed::server {
@@ -12,6 +12,19 @@ namespace {
 int64_t StagingBytes(const Field& field, const Placement& placement) {
   if (field.codecs.empty()) return 0;
   return placement.stored_bytes() + field.codecs.ScratchBytes(placement.decoded_bytes);
+}
+
+// Reads for the stored bytes from the `from`-th on.
+void AppendStored(const Placement& place, int64_t from, MutableBytes into,
+                  std::vector<Extent>& extents) {
+  while (!into.empty()) {
+    const int64_t within = from % place.first.bytes;
+    const int64_t bytes = std::min(std::ssize(into), place.first.bytes - within);
+    extents.push_back(
+        {place.first.offset + from / place.first.bytes * place.pitch + within, into.first(bytes)});
+    from += bytes;
+    into = into.subspan(bytes);
+  }
 }
 
 // Loads that take their memory together, are read together, and are decoded by one worker.
@@ -30,18 +43,18 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
   }
 
  private:
-  // The first buffer stages all the stored bytes. Then comes one for each cached chunk.
+  // The first buffer stages all the stored bytes. Then comes one for each load that has no
+  // destination.
   void Reserve() {
-    if (file_->context().cancelled()) {
+    if (file_->assembly->cancelled()) {
       std::erase_if(loads_, [&](const ChunkLoad& load) {
-        return load.destination != nullptr ||
-               file_->engine().cache.Abandon(file_->KeyOf(load.visit->chunk));
+        return !load.for_cache || file_->engine().cache.Abandon(file_->KeyOf(load.visit->chunk));
       });
     }
     std::vector<int64_t> sizes = {0};
     for (const ChunkLoad& load : loads_) {
       sizes[0] += StagingBytes(file_->field(), load.placement);
-      if (load.destination == nullptr) sizes.push_back(load.placement.decoded_bytes);
+      if (load.destination == nullptr) sizes.push_back(load.buffer_bytes());
     }
     file_->engine().memory.Take(
         std::move(sizes), [self = shared_from_this()](absl::StatusOr<std::vector<Buffer>> buffers) {
@@ -70,12 +83,11 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
   void Read() {
     std::vector<Extent> extents;
     ForEachLoad([&](const ChunkLoad& load, MutableBytes staging, MutableBytes decoded, Buffer*) {
-      const Placement& place = load.placement;
       const MutableBytes into = staging.empty() ? decoded : staging;
-      for (int64_t run = 0; run < place.runs; ++run) {
-        extents.push_back({place.first.offset + run * place.pitch,
-                           into.subspan(run * place.first.bytes, place.first.bytes)});
-      }
+      const auto add = [&](int64_t from, int64_t to, int64_t bytes) {
+        AppendStored(load.placement, from, into.subspan(to, bytes), extents);
+      };
+      load.cover ? load.cover->ForEachRange(add) : add(0, 0, std::ssize(into));
     });
     file_->Read(std::move(extents), [self = shared_from_this()](const absl::Status& status) {
       status.ok() ? self->Decode() : self->FailAll(status);
@@ -91,27 +103,17 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
             const size_t stored = load.placement.stored_bytes();
             const absl::Status status =
                 field.codecs.Decode(staging.first(stored), decoded, staging.subspan(stored));
-            if (!status.ok()) return Fail(load, status);
+            if (!status.ok()) return Fail(*file_, load, status);
           }
-          if (load.placement.big_endian) SwapBytes(decoded, field.type.word_bytes());
-          ++file_->context().chunks_decoded;
-          if (buffer == nullptr) return file_->assembly->Finish();
-          file_->engine().cache.Publish(
-              file_->KeyOf(load.visit->chunk),
-              std::make_shared<const Chunk>(Chunk{std::move(*buffer), load.placement.strides}));
+          Deliver(*file_, load, buffer != nullptr ? std::move(*buffer) : Buffer());
         });
     file_->context().decode_seconds += SecondsSince(start);
     buffers_.clear();
     file_->engine().memory.EvictForWaiters();
   }
 
-  void Fail(const ChunkLoad& load, const absl::Status& status) const {
-    if (load.destination != nullptr) return file_->assembly->Fail(file_->part, *load.visit, status);
-    file_->engine().cache.Publish(file_->KeyOf(load.visit->chunk), status);
-  }
-
   void FailAll(const absl::Status& status) const {
-    for (const ChunkLoad& load : loads_) Fail(load, status);
+    for (const ChunkLoad& load : loads_) Fail(*file_, load, status);
   }
 
   const std::shared_ptr<const OpenFile> file_;  // first, since it keeps the engine alive
@@ -122,17 +124,42 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
 
 }  // namespace
 
+void Deliver(const OpenFile& file, const ChunkLoad& load, Buffer buffer) {
+  const MutableBytes bytes = load.destination != nullptr
+                                 ? MutableBytes(load.destination, load.placement.decoded_bytes)
+                                 : buffer.bytes();
+  if (load.placement.big_endian) SwapBytes(bytes, file.field().type.word_bytes());
+  if (load.for_cache || !file.field().plain()) ++file.context().chunks_decoded;
+  if (load.destination != nullptr) return file.assembly->Finish();
+  Chunk chunk = {std::move(buffer), load.cover ? load.cover->strides() : load.placement.strides,
+                 load.cover};
+  if (!load.for_cache) return file.assembly->FinishFrom(file.part, *load.visit, chunk);
+  file.engine().cache.Publish(file.KeyOf(load.visit->chunk),
+                              std::make_shared<const Chunk>(std::move(chunk)));
+}
+
+void Fail(const OpenFile& file, const ChunkLoad& load, const absl::Status& status) {
+  load.for_cache ? file.engine().cache.Publish(file.KeyOf(load.visit->chunk), status)
+                 : file.Fail(*load.visit, status);
+}
+
 int64_t LoadBytes(const Field& field, const ChunkLoad& load) {
-  return MemoryPool::Charge(StagingBytes(field, load.placement)) +
-         (load.destination == nullptr ? MemoryPool::Charge(load.placement.decoded_bytes) : 0);
+  // A Blosc chunk's table has yet to say which of its stored bytes a cover needs.
+  return MemoryPool::Charge(load.cover ? 0 : StagingBytes(field, load.placement)) +
+         (load.destination == nullptr ? MemoryPool::Charge(load.buffer_bytes()) : 0);
 }
 
 void LoadChunks(const std::shared_ptr<const OpenFile>& file, std::vector<ChunkLoad> loads) {
+  std::erase_if(loads, [&](const ChunkLoad& load) {
+    const bool by_blocks = load.cover && !file->field().codecs.empty();
+    if (by_blocks) LoadBloscBlocks(file, load);
+    return by_blocks;
+  });
   std::ranges::sort(loads, {}, [](const ChunkLoad& load) { return load.placement.first.offset; });
   // A run must fit in the memory as surely as a single load does.
   const int64_t scale = CeilDiv(kTaskBytes, file->engine().loads.limit());
   const auto weigh = [&](const ChunkLoad& load) {
-    return scale * std::max(LoadBytes(file->field(), load), load.placement.decoded_bytes);
+    return scale * std::max(LoadBytes(file->field(), load), load.buffer_bytes());
   };
   Spread(file->engine().workers, std::move(loads), weigh, [file](std::vector<ChunkLoad> run) {
     std::make_shared<LoadRun>(file, std::move(run))->Start();

@@ -7,13 +7,23 @@
 
 namespace chunkfeed::server {
 
-// A chunk to read and decode whole.
+// A chunk to read and decode.
 struct ChunkLoad {
   const Visit* visit;
   Placement placement;
-  // Its place in the part. If null, it is owed to the cache, whose waiters gather from it.
+  // Where it goes: to the cache, whose waiters gather from it; else whole to its place in the
+  // part, if it has one; else to a buffer that only this visit gathers from.
+  bool for_cache = false;
   std::byte* destination = nullptr;
+  std::optional<Cover> cover;  // if only that is wanted
+
+  int64_t buffer_bytes() const { return cover ? cover->bytes() : placement.decoded_bytes; }
 };
+
+// A load ends in one of these. `buffer` has its stored byte order, and is empty if the load
+// had a destination.
+void Deliver(const OpenFile& file, const ChunkLoad& load, Buffer buffer);
+void Fail(const OpenFile& file, const ChunkLoad& load, const absl::Status& status);
 
 // The memory that loading it takes.
 int64_t LoadBytes(const Field& field, const ChunkLoad& load);

@@ -7,36 +7,13 @@
 namespace chunkfeed::server {
 namespace {
 
-// Roughly what the records of a row, of a chunk that a row touches, and of a read take.
-constexpr int64_t kRowCost = 24;
-constexpr int64_t kColumnCost = 512;
-constexpr int64_t kExtentCost = 48;
-
-// For one row of a slab that is aligned to chunks, or lies inside one.
-int64_t SlabCost(const Field& field, ShapeView extent) {
-  const ShapeView tile = ShapeView(field.chunk_shape).subspan(1);
-  const int64_t elements = Product(extent);
-  if (elements == 0) return 0;
-  if (elements > kMaxBytes / kKiB) return kMaxBytes / kKiB;
-  const int64_t columns = Product(GridOf(extent, tile));
-  int64_t cost = elements * field.type.bytes + (columns - 1) * kColumnCost;
-  if (field.chunk_shape[0] == 1) cost += kColumnCost;
-  if (field.plain()) {
-    int64_t run = 1;
-    for (size_t axis = extent.size(); axis-- > 0;) {
-      run *= std::min(extent[axis], tile[axis]);
-      if (extent[axis] != tile[axis]) break;
-    }
-    cost += (elements / run - 1) * kExtentCost;
-  }
-  return cost;
-}
-
 // Shortens the leading axes first, so that a slab is contiguous in its sample.
-Shape SlabShape(const Field& field, Shape extent, int64_t most_cost) {
+Shape SlabShape(const PieceCosts& costs, const Slab& whole) {
+  const Shape chunk = costs.ChunkExtent(whole.output);
+  Shape extent = whole.extent;
   for (size_t axis = 0; axis < extent.size(); ++axis) {
-    const int64_t tile = field.chunk_shape[axis + 1];
-    while (extent[axis] > 1 && SlabCost(field, extent) > most_cost) {
+    const int64_t tile = chunk[axis];
+    while (extent[axis] > 1 && costs.OfSlab(whole.output, extent) > costs.most()) {
       extent[axis] =
           extent[axis] > tile ? CeilDiv(extent[axis], tile) / 2 * tile : CeilDiv(extent[axis], 2);
     }
@@ -47,23 +24,27 @@ Shape SlabShape(const Field& field, Shape extent, int64_t most_cost) {
 
 }  // namespace
 
-Cutter::Cutter(const Sampling& sampling, Order& order, const Steps& steps, int64_t usual_cost,
-               int64_t most_cost)
-    : sampling_(sampling), order_(order), steps_(steps), row_cost_(kRowCost) {
+Cutter::Cutter(const StreamContext& context, Order& order, const Steps& steps)
+    : sampling_(context.sampling),
+      costs_(context.costs),
+      order_(order),
+      steps_(steps),
+      row_cost_(costs_.sample()) {
   int64_t offset = 0;
-  for (const Field& field : sampling.dataset.fields) {
-    const Shape& extent = sampling.outputs[whole_.size()].sample_shape;
-    whole_.push_back({whole_.size(), Shape(extent.size(), 0), extent, offset});
-    offset += field.row_bytes();
-    if (LendsChunks(field)) row_loan_cost_ += MemoryPool::Charge(field.chunk_bytes());
-    row_cost_ = std::min(row_cost_ + SlabCost(field, extent), kMaxBytes);
+  for (const Output& output : std::span(sampling_.outputs).first(sampling_.outputs.size() - 2)) {
+    whole_.push_back(
+        {whole_.size(), Shape(output.sample_shape.size(), 0), output.sample_shape, offset});
+    offset += output.sample_bytes();
+    for (const Member& member : output.members) {
+      const FieldPlan& plan = context.plans[member.field];
+      if (plan.lends)
+        row_loan_cost_ = std::min(row_loan_cost_ + MemoryPool::Charge(plan.held_bytes), kMaxBytes);
+    }
+    if (costs_.splits_samples()) tiles_.push_back(SlabShape(costs_, whole_.back()));
   }
-  piece_rows_ = std::max<int64_t>(1, usual_cost / row_cost_);
-  if (piece_rows_ * (row_cost_ + row_loan_cost_) > most_cost) row_loan_cost_ = 0;
-  if (row_cost_ <= most_cost) return;
-  for (const Slab& slab : whole_) {
-    tiles_.push_back(SlabShape(sampling.dataset.fields[slab.field], slab.extent, most_cost));
-  }
+  if (context.bundle != nullptr) row_cost_ += context.bundle->record_bytes();
+  piece_rows_ = std::max<int64_t>(1, costs_.usual() / row_cost_);
+  if (piece_rows_ * (row_cost_ + row_loan_cost_) > costs_.most()) row_loan_cost_ = 0;
 }
 
 Cut Cutter::Next(int64_t row_limit) {
@@ -97,30 +78,30 @@ void Cutter::TakeRows(int64_t count, Cut& cut) {
 }
 
 void Cutter::TakeSlab(Cut& cut) {
-  const Field& field = sampling_.dataset.fields[field_];
-  const Slab& whole = whole_[field_];
-  const Shape& tile = tiles_[field_];
+  const int64_t item_bytes = sampling_.outputs[output_].type.bytes;
+  const Slab& whole = whole_[output_];
+  const Shape& tile = tiles_[output_];
   const Shape grid = GridOf(whole.extent, tile);
-  int64_t end_offset = whole.field_offset;
+  int64_t end_offset = whole.output_offset;
   if (Product(grid) > 0) {
     Slab& slab = cut.slabs.emplace_back(whole);
     const Shape cell = Unravel(tile_, grid);
-    const Shape strides = CStrides(whole.extent, field.type.bytes);
+    const Shape strides = CStrides(whole.extent, item_bytes);
     for (size_t axis = 0; axis < tile.size(); ++axis) {
       slab.origin[axis] = cell[axis] * tile[axis];
       slab.extent[axis] = std::min(tile[axis], whole.extent[axis] - slab.origin[axis]);
       end_offset += slab.origin[axis] * strides[axis];
     }
-    end_offset += Product(slab.extent) * field.type.bytes;
-    cut.cost = SlabCost(field, slab.extent);
+    end_offset += Product(slab.extent) * item_bytes;
+    cut.cost = costs_.OfSlab(output_, slab.extent);
   }
-  cut.cost += kRowCost;
+  cut.cost += 9;  // for "_indices" and "_valid"
   cut.next = {cut.last_position, end_offset};
   if (++tile_ >= Product(grid)) {
     tile_ = 0;
-    field_ = (field_ + 1) % whole_.size();
+    output_ = (output_ + 1) % whole_.size();
   }
-  cut.ends_rows = field_ == 0 && tile_ == 0;
+  cut.ends_rows = output_ == 0 && tile_ == 0;
 }
 
 }  // namespace chunkfeed::server

@@ -5,8 +5,7 @@
 
 #include "common/steps.h"
 #include "server/pipeline/batch_memory.h"
-#include "server/pipeline/visit.h"
-#include "server/sampling/sampling.h"
+#include "server/pipeline/stream_context.h"
 
 namespace chunkfeed::server {
 
@@ -37,10 +36,8 @@ struct Cut {
 // the order. Not thread-safe.
 class Cutter {
  public:
-  // Pieces aim to cost `usual_cost`. A sample that costs more than `most_cost` is split.
-  // `sampling` and `order` must outlive it.
-  Cutter(const Sampling& sampling, Order& order, const Steps& steps, int64_t usual_cost,
-         int64_t most_cost);
+  // `context` and `order` must outlive it.
+  Cutter(const StreamContext& context, Order& order, const Steps& steps);
 
   // The first row that has not been cut whole.
   int64_t row() const { return row_; }
@@ -48,24 +45,22 @@ class Cutter {
   // For row() < row_limit <= the number of rows.
   Cut Next(int64_t row_limit);
 
-  // The whole of one sample of a field.
-  const Slab& WholeSlab(size_t field) const { return whole_[field]; }
-
  private:
   void TakeRows(int64_t count, Cut& cut);
   void TakeSlab(Cut& cut);
 
   const Sampling& sampling_;
+  const PieceCosts& costs_;
   Order& order_;
   const Steps steps_;
   std::vector<Slab> whole_;
-  int64_t row_cost_ = 0;
+  int64_t row_cost_;
   int64_t row_loan_cost_ = 0;
   int64_t piece_rows_ = 1;
-  std::vector<Shape> tiles_;  // each field's slab shape, if samples are split
+  std::vector<Shape> tiles_;  // each output's slab shape, if samples are split
 
   int64_t row_ = 0;
-  size_t field_ = 0;
+  size_t output_ = 0;
   int64_t tile_ = 0;
 };
 

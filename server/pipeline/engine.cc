@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/pipeline/field_plan.h"
+
 namespace chunkfeed::server {
 namespace {
 
@@ -10,24 +12,13 @@ constexpr int64_t kOpenFiles = 256;
 
 }  // namespace
 
-int64_t WorkingBytes(const Sampling& sampling) {
-  double bytes = 0;
-  for (const Field& field : sampling.dataset.fields) {
-    if (!SamplesShareChunks(field) || (field.plain() && !sampling.rule.shuffle)) continue;
-    const int64_t chunks =
-        CeilDiv(sampling.mixed_samples, field.chunk_rows()) * field.band_chunks();
-    bytes +=
-        static_cast<double>(chunks) * static_cast<double>(MemoryPool::Charge(field.chunk_bytes()));
-  }
-  return static_cast<int64_t>(std::min<double>(bytes, kMaxBytes));
-}
-
 Engine::Engine(const EngineOptions& engine_options, std::unique_ptr<Reader> file_reader)
     : options(engine_options),
       workers("cf-worker", options.threads),
       memory(options.memory_bytes, workers, [this] { return cache.EvictOne(); }),
       cache(options.cache_bytes),
-      frames(options.memory_bytes / 4, workers),
+      frames(options.memory_bytes / 16 * 3, workers),
+      bundles(options.memory_bytes / 16, workers),
       indices(options.memory_bytes / 4, workers),
       loads(options.memory_bytes / 4, workers),
       files(kOpenFiles, workers),
@@ -51,8 +42,11 @@ absl::Status Engine::CheckLoad(int64_t bytes) const {
 }
 
 absl::Status Engine::CheckFits(Sampling& sampling) const {
-  for (const Field& field : sampling.dataset.fields) {
-    const int64_t decoded = field.chunk_bytes();
+  const std::vector<FieldPlan> plans = PlanFields(
+      sampling, {sampling.rule.samples, !sampling.rule.shuffle, false, options.memory_bytes});
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Field& field = sampling.dataset.fields[i];
+    const int64_t decoded = plans[i].held_bytes;
     int64_t bytes = field.plain() ? 0 : MemoryPool::Charge(decoded);
     if (!field.codecs.empty() && decoded < kMaxBytes / 16) {
       bytes += MemoryPool::Charge(field.codecs.StoredBound(decoded) +
@@ -64,7 +58,7 @@ absl::Status Engine::CheckFits(Sampling& sampling) const {
     CF_RETURN_IF_ERROR(Within(context + ", a shard's index",
                               CheckLoad(MemoryPool::Charge(field.shared_index_bytes))));
   }
-  if (const int64_t bytes = WorkingBytes(sampling); bytes > chunk_room()) {
+  if (const int64_t bytes = WorkingBytes(sampling, plans); bytes > chunk_room()) {
     sampling.warnings.push_back(fmt::format(
         "{}: {} of chunks are in use at a time, more than the daemon can keep, so they will be "
         "decoded many times; raise its --memory (or CHUNKFEED_MEMORY) to {}{}",

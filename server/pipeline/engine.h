@@ -20,14 +20,11 @@ struct EngineOptions {
   uint64_t first_epoch_to_keep_plain = 0;
 };
 
-// The memory that a stream's chunks take if none is to be decoded twice.
-int64_t WorkingBytes(const Sampling& sampling);
-
 // What all streams share: the reader, the workers, the memory and the cache.
 //
-// Two things hold memory for as long as a client likes: frames, and lists of indices.
-// Each has a quota of a quarter at most. All else is evictable or soon returned, so a
-// load of up to half the memory always gets its turn, and nothing deadlocks.
+// Frames and lists of indices hold memory for as long as a client likes, and a bundle's chunk
+// does while it waits for loads. Their quotas add up to a half. All else is evictable or soon
+// returned, so a load of up to half the memory always gets its turn, and nothing deadlocks.
 //
 // Thread-safe. The destructor waits until the work of cancelled streams has drained.
 class Engine {
@@ -42,7 +39,7 @@ class Engine {
   absl::Status CheckFits(Sampling& sampling) const;
 
   // What streams can count on keeping decoded, together.
-  int64_t chunk_room() const { return options.memory_bytes - frames.limit(); }
+  int64_t chunk_room() const { return options.memory_bytes - frames.limit() - bundles.limit(); }
 
   // Streams that would ask for the same chunks give the same `interest`.
   void AddStream(uint64_t interest);
@@ -54,6 +51,7 @@ class Engine {
   MemoryPool memory;
   ChunkCache cache;
   Quota frames;   // bytes of pieces, from planning until sent
+  Quota bundles;  // bytes of their chunks that are being built
   Quota indices;  // bytes
   Quota loads;    // bytes being read or decoded, so that queued loads do not flush the cache
   Quota files;    // open descriptors

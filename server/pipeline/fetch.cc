@@ -16,11 +16,13 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
         context_(assembly_->context()),
         engine_(context_.engine),
         part_(*visits.part),
-        field_(context_.field(part_.field)),
+        index_(part_.target.field),
+        field_(context_.field(index_)),
+        plan_(context_.plans[index_]),
         visits_(std::move(visits)) {}
 
   void Open(Quota::Permit permit) {
-    if (context_.cancelled()) return FailAll(absl::CancelledError());
+    if (assembly_->cancelled()) return FailAll(absl::CancelledError());
     permit_ = std::move(permit);
     auto opened = [self = shared_from_this()](absl::StatusOr<std::optional<File>> file) mutable {
       ThreadPool& workers = self->engine_.workers;
@@ -36,7 +38,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   absl::Status Opened(std::optional<File> file) {
     if (!file) {
       if (field_.fill.empty()) return NotFound("the file is gone");
-      for (const Visit* visit : visits_.visits) FillMissing(*visit);
+      for (const Visit* visit : visits_.visits) assembly_->FinishMissing(part_, *visit);
       return absl::OkStatus();
     }
     file_ = std::make_shared<OpenFile>(
@@ -68,7 +70,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     auto ready = [self = shared_from_this()](const absl::StatusOr<ChunkRef>& index) {
       index.ok() ? self->Route((*index)->buffer.bytes()) : self->FailAll(index.status());
     };
-    if (engine_.cache.Want(context_.claimant, {part_.field, number}, file_->KeyOf(number), last_use,
+    if (engine_.cache.Want(assembly_->claimant(), {index_, number}, file_->KeyOf(number), last_use,
                            std::move(ready))) {
       LoadIndex(file_, number, range);
     }
@@ -77,9 +79,9 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   // Chooses each visit's way. It waits for nothing, since its caller holds the index.
   void Route(Bytes index) {
     // The page cache already keeps uncompressed data, but only this cache can lend it.
-    const bool worth_caching =
-        field_.codecs.empty() ? part_.may_borrow && context_.keeps_plain && context_.fits_cache()
-                              : context_.fits_cache() || context_.IsShared();
+    const bool for_others = field_.codecs.empty()
+                                ? part_.may_borrow && context_.keeps_plain && context_.fits_cache()
+                                : context_.fits_cache() || context_.IsShared();
     std::vector<Extent> extents;
     std::vector<ChunkLoad> loads;
     for (const Visit* visit : visits_.visits) {
@@ -88,39 +90,47 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
       // A scalar is served as one row.
       if (placement.ok() && placement->strides.empty()) placement->strides = {field_.type.bytes};
       if (!placement.ok()) {
-        assembly_->Fail(part_, *visit, placement.status());
+        file_->Fail(*visit, placement.status());
       } else if (placement->missing) {
-        FillMissing(*visit);
-      } else if (!worth_caching && ReadsIntoPlace(*placement)) {
-        AppendExtents(part_, *visit, placement->first.offset, placement->strides, extents);
+        assembly_->FinishMissing(part_, *visit);
+      } else if (!for_others && !plan_.keeps && field_.plain() && !placement->big_endian &&
+                 AppendExtents(part_, *visit, placement->first.offset, placement->strides,
+                               extents)) {
         read_in_place_.push_back(visit);
-        big_endian_ = placement->big_endian;
-      } else {
-        std::byte* destination = worth_caching
-                                     ? nullptr
-                                     : WholeChunkDestination(part_, *visit, placement->strides,
-                                                             placement->decoded_bytes);
-        ChunkLoad load = {visit, *std::move(placement), destination};
-        if (NeedsLoading(load)) loads.push_back(std::move(load));
+      } else if (ChunkLoad load = PlanLoad(*visit, *std::move(placement), for_others);
+                 NeedsLoading(load)) {
+        loads.push_back(std::move(load));
       }
     }
     if (!read_in_place_.empty()) ReadIntoPlace(std::move(extents));
     LoadChunks(file_, std::move(loads));
   }
 
-  bool ReadsIntoPlace(const Placement& placement) const {
-    // In a folder, each file has a memory order of its own.
-    const bool plain = field_.plain() && std::ranges::is_sorted(placement.strides, std::greater());
-    return plain && (context_.sequential || !SamplesShareChunks(field_) ||
-                     MemoryPool::Charge(placement.decoded_bytes) > engine_.loads.limit());
+  ChunkLoad PlanLoad(const Visit& visit, Placement placement, bool for_others) const {
+    ChunkLoad load = {&visit, std::move(placement)};
+    const Placement& place = load.placement;
+    if (!for_others && !(plan_.keeps && plan_.repeats)) {
+      load.destination = WholeChunkDestination(part_, visit, place.strides, place.decoded_bytes);
+      if (load.destination != nullptr) return load;
+    }
+    load.for_cache = for_others || plan_.keeps;
+    if (load.for_cache && plan_.selection_hash != 0) {
+      load.cover = Cover::OfView(context_.source(index_), visit.chunk, place);
+    } else if (!load.for_cache && plan_.divisible) {
+      load.cover = Cover::OfVisit(part_, visit, field_, place, kOwnReadBytes);
+      if (load.cover->bytes() > engine_.loads.limit())
+        load.cover = Cover::OfVisit(part_, visit, field_, place, 0);
+    }
+    // Blosc is faster at a whole chunk.
+    if (!field_.codecs.empty() && 4 * load.buffer_bytes() > 3 * place.decoded_bytes)
+      load.cover.reset();
+    return load;
   }
 
   void ReadIntoPlace(std::vector<Extent> extents) {
     file_->Read(std::move(extents), [self = shared_from_this()](const absl::Status& status) {
       for (const Visit* visit : self->read_in_place_) {
-        if (!status.ok()) return self->assembly_->Fail(self->part_, *visit, status);
-        if (self->big_endian_) SwapGathered(self->part_, *visit, self->field_.type.word_bytes());
-        self->assembly_->Finish();
+        status.ok() ? self->assembly_->Finish() : self->file_->Fail(*visit, status);
       }
     });
   }
@@ -131,44 +141,32 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     if (const absl::Status fits = engine_.CheckLoad(LoadBytes(field_, load)); !fits.ok()) {
       const int64_t stored = load.placement.stored_bytes();
       const bool absurd = stored > 2 * field_.codecs.StoredBound(load.placement.decoded_bytes);
-      assembly_->Fail(part_, visit,
-                      absurd ? Damaged("it has {} bytes, far too many for a chunk of {}", stored,
-                                       load.placement.decoded_bytes)
-                             : fits);
+      file_->Fail(visit, absurd ? Damaged("it has {} bytes, far too many for a chunk of {}", stored,
+                                          load.placement.decoded_bytes)
+                                : fits);
       return false;
     }
-    context_.NoteNeeded(part_.field, visit.chunk);
-    if (load.destination != nullptr) return true;
-    auto ready = [assembly = assembly_, &part = part_,
-                  &visit](const absl::StatusOr<ChunkRef>& chunk) {
-      chunk.ok() ? assembly->FinishFrom(part, visit, *chunk)
-                 : assembly->Fail(part, visit, chunk.status());
-    };
-    return engine_.cache.Want(context_.claimant, {part_.field, visit.chunk},
-                              file_->KeyOf(visit.chunk), visit.last_use, std::move(ready));
-  }
-
-  void FillMissing(const Visit& visit) {
-    Fill(part_, visit, field_.fill);
-    assembly_->Finish();
+    if (load.for_cache || !field_.plain()) context_.NoteNeeded(index_, visit.chunk);
+    return !load.for_cache || assembly_->Want(part_, visit, file_->KeyOf(visit.chunk));
   }
 
   // The first failure is the one reported, so one stands for all.
   void FailAll(const absl::Status& status) {
-    if (!status.ok()) assembly_->Fail(part_, *visits_.visits[0], status);
+    if (!status.ok()) assembly_->Fail(index_, visits_.visits[0]->chunk, status);
   }
 
   const std::shared_ptr<Assembly> assembly_;  // first, since it keeps the others alive
   StreamContext& context_;
   Engine& engine_;
   const Part& part_;
+  const size_t index_;
   const Field& field_;
+  const FieldPlan& plan_;
   const FileVisits visits_;
   Quota::Permit permit_;  // until the file is open
   std::shared_ptr<const OpenFile> file_;
   std::vector<std::byte> own_index_;
   absl::InlinedVector<const Visit*, 1> read_in_place_;
-  bool big_endian_ = false;
 };
 
 }  // namespace

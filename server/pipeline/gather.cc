@@ -2,88 +2,89 @@
 
 #include <algorithm>
 
+#include "common/copy.h"
+
 namespace chunkfeed::server {
 namespace {
 
-// One row of a visit, as the longest runs that are contiguous on both sides.
-class RowPattern {
+// Below this, a read's own cost passes that of copying its bytes once more.
+constexpr int64_t kLeastExtentBytes = 512;
+
+// A visit as sets of boxes, each set of one shape.
+class Boxes {
  public:
-  RowPattern(const Part& part, const Visit& visit, ShapeView strides)
-      : part_(part), visit_(visit), from_pitch_(strides[0]), run_bytes_(part.item_bytes) {
-    const Column& column = *visit.column;
-    for (size_t i = column.extent.size(); i-- > 0;) {
-      const Axis axis = {column.extent[i], strides[i + 1], part.strides[i + 1]};
-      from_offset_ += column.origin[i] * axis.from_stride;
-      if (axis.count == 1) continue;
-      if (axes_.empty() && axis.from_stride == run_bytes_ && axis.to_stride == run_bytes_) {
-        run_bytes_ *= axis.count;
-      } else {
-        axes_.push_back(axis);
-      }
-    }
-  }
+  using Use = absl::FunctionRef<void(const Axes&, std::span<const Start>)>;
 
-  int64_t run_bytes() const { return run_bytes_; }
+  Boxes(const Part& part, const Visit& visit, ShapeView strides, const Cover* cover)
+      : part_(part), target_(part.target), visit_(visit), strides_(strides), cover_(cover) {}
 
-  // Whether a run of several rows is one run of bytes.
-  bool rows_join() const {
-    return axes_.empty() && from_pitch_ == run_bytes_ && part_.strides[0] == run_bytes_;
-  }
-
-  // Calls `run(offset in the chunk, destination, bytes)`.
-  template <typename Function>
-  void ForEachRun(Function run) const {
-    const int64_t to_pitch = part_.strides[0];
-    const bool joined = rows_join();
-    for (const RowRun& rows : visit_.rows) {
-      const int64_t from = from_offset_ + rows.from * from_pitch_;
-      std::byte* to = part_.destination + visit_.column->to_offset + rows.to * to_pitch;
-      if (joined) {
-        run(from, to, run_bytes_ * rows.count);
-        continue;
-      }
-      for (int64_t row = 0; row < rows.count; ++row) {
-        Walk(axes_.size(), from + row * from_pitch_, to + row * to_pitch, run);
-      }
-    }
-  }
+  void ForEach(Use use) { Descend(0, {0, target_.offset}, use); }
 
  private:
-  struct Axis {
-    int64_t count;
-    int64_t from_stride;
-    int64_t to_stride;
-  };
-
-  template <typename Function>
-  void Walk(size_t depth, int64_t from, std::byte* to, Function& run) const {
-    const int64_t bytes = run_bytes_;
-    if (depth == 0) return run(from, to, bytes);
-    const Axis axis = axes_[depth - 1];
-    for (int64_t i = 0; i < axis.count; ++i, from += axis.from_stride, to += axis.to_stride) {
-      if (depth == 1) {
-        run(from, to, bytes);
-      } else {
-        Walk(depth - 1, from, to, run);
-      }
+  // A span that crosses a gap in the cover is no longer evenly spaced.
+  template <typename Each>
+  void ForEachPacked(int axis, const Span& span, Each each) const {
+    if (cover_ == nullptr || axis < 0) return each(span);
+    const int64_t first = cover_->Packed(axis, span.from);
+    if (cover_->Packed(axis, span.last()) - first == span.last() - span.from) {
+      return each(Span{first, span.step, span.count, span.index});
     }
+    for (int64_t i = 0; i < span.count; ++i) {
+      each(Span{cover_->Packed(axis, span.from + i * span.step), 1, 1, span.index + i});
+    }
+  }
+
+  void Descend(int axis, Start start, Use use) {
+    if (axis == std::ssize(strides_)) return Rows(start, use);
+    if (axis == part_.row_axis) return Descend(axis + 1, start, use);
+    const Axis unit = {1, strides_[axis], target_.strides[axis], target_.moment_strides[axis]};
+    for (const Span& stored : visit_.column->spans[axis]) {
+      ForEachPacked(axis, stored, [&](const Span& span) {
+        axes_.push_back({span.count, span.step * unit.from, unit.to, unit.moment});
+        Descend(axis + 1,
+                {start.from + span.from * unit.from, start.to + span.index * unit.to,
+                 start.moment + span.index * unit.moment},
+                use);
+        axes_.pop_back();
+      });
+    }
+  }
+
+  void Rows(Start start, Use use) {
+    const int axis = part_.row_axis;
+    const int64_t from_stride = axis < 0 ? 0 : strides_[axis];
+    const int64_t to_stride = part_.rows_are_samples ? target_.row_bytes : target_.strides[axis];
+    const int64_t moment_stride = part_.rows_are_samples ? 0 : target_.moment_strides[axis];
+    thread_local std::vector<Start> starts;
+    Axis& rows = axes_.emplace_back(Axis{0, 0, to_stride, moment_stride});
+    const auto add = [&](const Span& span, int64_t row) {
+      const int64_t step = span.count == 1 ? 0 : span.step * from_stride;
+      if (span.count != rows.count || step != rows.from) {
+        if (!starts.empty()) use(axes_, starts);
+        starts.clear();
+        rows.count = span.count;
+        rows.from = step;
+      }
+      starts.push_back({start.from + span.from * from_stride,
+                        start.to + row * target_.row_bytes + span.index * to_stride,
+                        start.moment + span.index * moment_stride});
+    };
+    for (const RowRun& run : visit_.rows) {
+      ForEachPacked(axis, {run.from, run.step, run.count, run.index},
+                    [&](const Span& span) { add(span, run.row); });
+    }
+    use(axes_, starts);
+    starts.clear();
+    axes_.pop_back();
   }
 
   const Part& part_;
+  const Target& target_;
   const Visit& visit_;
-  int64_t from_pitch_;
-  int64_t from_offset_ = 0;
-  int64_t run_bytes_;
-  absl::InlinedVector<Axis, 4> axes_;  // innermost first
+  const ShapeView strides_;
+  const Cover* const cover_;
+  Axes axes_;
 };
-
-// A transposed chunk goes element by element, where a call to memcpy would dominate.
-template <size_t kBytes>
-void GatherSmall(const RowPattern& pattern, const std::byte* chunk) {
-  pattern.ForEachRun([chunk](int64_t from, std::byte* to, int64_t /*bytes*/) {
-    std::memcpy(to, chunk + from, kBytes);
-  });
-}
 
 template <typename Word, typename Swap>
 void SwapWords(MutableBytes bytes, Swap swap) {
@@ -93,62 +94,72 @@ void SwapWords(MutableBytes bytes, Swap swap) {
 
 }  // namespace
 
-void Gather(const Part& part, const Visit& visit, const std::byte* chunk, ShapeView strides) {
-  const RowPattern pattern(part, visit, strides);
-  switch (pattern.rows_join() ? 0 : pattern.run_bytes()) {
-    case 1:
-      return GatherSmall<1>(pattern, chunk);
-    case 2:
-      return GatherSmall<2>(pattern, chunk);
-    case 4:
-      return GatherSmall<4>(pattern, chunk);
-    case 8:
-      return GatherSmall<8>(pattern, chunk);
-    default:
-      pattern.ForEachRun([chunk](int64_t from, std::byte* to, int64_t bytes) {
-        std::memcpy(to, chunk + from, bytes);
-      });
-  }
+absl::Status Gatherer::Gather(const Visit& visit, const std::byte* chunk, ShapeView strides,
+                              const Cover* cover) {
+  absl::Status status;
+  if (part_.destination == nullptr) return status;
+  const Target& target = part_.target;
+  Boxes(part_, visit, strides, cover).ForEach([&](const Axes& axes, std::span<const Start> starts) {
+    const bool known = axes == axes_;
+    if (!known) axes_ = axes;
+    if (target.conversion == nullptr) {
+      if (!known) mover_.emplace(axes, part_.item_bytes, part_.cold);
+      return mover_->Move(chunk, part_.destination, starts);
+    }
+    if (!known) converter_.emplace(axes, *target.conversion, target.moments, part_.cold);
+    status.Update(converter_->Convert(chunk, part_.destination, starts));
+  });
+  if (part_.cold) FinishColdCopies();
+  return status;
 }
 
-void Fill(const Part& part, const Visit& visit, Bytes element) {
-  RowPattern(part, visit, part.strides)
-      .ForEachRun([element](int64_t, std::byte* to, int64_t bytes) {
-        std::memcpy(to, element.data(), element.size());
-        for (int64_t done = std::ssize(element); done < bytes; done *= 2) {
-          std::memcpy(to + done, to, std::min(done, bytes - done));
+absl::Status Gatherer::Fill(const Visit& visit, Bytes element) {
+  return Gather(visit, element.data(), Shape(part_.target.strides.size(), 0));
+}
+
+bool AppendExtents(const Part& part, const Visit& visit, int64_t offset, ShapeView strides,
+                   std::vector<Extent>& extents) {
+  if (part.target.conversion != nullptr || part.destination == nullptr) return false;
+  const size_t before = extents.size();
+  int64_t short_ones = 0;
+  Boxes(part, visit, strides, nullptr)
+      .ForEach([&](const Axes& axes, std::span<const Start> starts) {
+        const Mover mover(axes, part.item_bytes);
+        if (mover.run_bytes() < kLeastExtentBytes)
+          short_ones += mover.is_one_run() ? std::ssize(starts) : 100;
+        if (short_ones > 8) return;
+        for (const Start& start : starts) {
+          mover.ForEachRun(start, [&](int64_t from, int64_t to) {
+            extents.push_back(
+                {offset + from, MutableBytes(part.destination + to, mover.run_bytes())});
+          });
         }
       });
-}
-
-void AppendExtents(const Part& part, const Visit& visit, int64_t offset, ShapeView strides,
-                   std::vector<Extent>& extents) {
-  RowPattern(part, visit, strides).ForEachRun([&](int64_t from, std::byte* to, int64_t bytes) {
-    extents.push_back({offset + from, MutableBytes(to, bytes)});
-  });
+  if (short_ones > 8) extents.resize(before);
+  return short_ones <= 8;
 }
 
 std::byte* WholeChunkDestination(const Part& part, const Visit& visit, ShapeView strides,
                                  int64_t chunk_bytes) {
-  if (visit.rows.size() != 1) return nullptr;
-  const RowRun& rows = visit.rows[0];
-  const RowPattern pattern(part, visit, strides);
-  // One run of the chunk's whole size can only be the chunk.
-  const int64_t first_run_bytes = pattern.run_bytes() * (pattern.rows_join() ? rows.count : 1);
-  if (first_run_bytes != chunk_bytes) return nullptr;
-  return part.destination + visit.column->to_offset + rows.to * part.strides[0];
+  if (visit.rows.size() != 1 || part.target.conversion != nullptr || part.destination == nullptr)
+    return nullptr;
+  std::byte* destination = nullptr;
+  int sets = 0;
+  Boxes(part, visit, strides, nullptr)
+      .ForEach([&](const Axes& axes, std::span<const Start> starts) {
+        if (++sets > 1) return;
+        // One run of the chunk's whole size can only be the chunk.
+        const Mover mover(axes, part.item_bytes);
+        if (mover.is_one_run() && mover.run_bytes() == chunk_bytes)
+          destination = part.destination + starts[0].to;
+      });
+  return sets == 1 ? destination : nullptr;
 }
 
 void SwapBytes(MutableBytes bytes, int64_t word_bytes) {
   if (word_bytes == 2) SwapWords<uint16_t>(bytes, [](uint16_t w) { return __builtin_bswap16(w); });
   if (word_bytes == 4) SwapWords<uint32_t>(bytes, [](uint32_t w) { return __builtin_bswap32(w); });
   if (word_bytes == 8) SwapWords<uint64_t>(bytes, [](uint64_t w) { return __builtin_bswap64(w); });
-}
-
-void SwapGathered(const Part& part, const Visit& visit, int64_t word_bytes) {
-  RowPattern(part, visit, part.strides).ForEachRun([=](int64_t, std::byte* to, int64_t bytes) {
-    SwapBytes(MutableBytes(to, bytes), word_bytes);
-  });
 }
 
 }  // namespace chunkfeed::server

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "server/pipeline/cutter.h"
 #include "server/pipeline/stream_context.h"
 
@@ -13,31 +14,36 @@ namespace chunkfeed::server {
 // Errors are left for the visit that needs the chunk to meet. Not thread-safe.
 class Lookahead {
  public:
-  // `order` and `cutter` must outlive it.
-  Lookahead(std::shared_ptr<StreamContext> context, const Order& order, const Cutter& cutter);
+  // `order` must outlive it.
+  Lookahead(std::shared_ptr<StreamContext> context, const Order& order);
 
   // Call on a worker, with each cut in turn.
   void After(const Cut& cut);
 
  private:
+  struct Wanted {
+    size_t field;
+    int64_t chunk_samples;    // in sequence, how many pass before the next chunks are needed
+    int64_t next_sample = 0;  // and the first whose chunks have not been asked for
+  };
+
   void LoadNextGroup(const Cut& cut);
-  void LoadNextBands(const Cut& cut);
+  void LoadNextChunks(const Cut& cut);
   void Load(size_t field, std::span<const int64_t> samples, LastUse last_use);
 
   const std::shared_ptr<StreamContext> context_;
   const Order& order_;
-  const Cutter& cutter_;
-  std::vector<size_t> fields_;  // those worth loading early
-  int64_t band_chunks_ = 0;     // that one sample of them touches
+  std::vector<Wanted> wanted_;  // the fields worth loading early
+  int64_t sample_chunks_ = 0;   // that one sample of them touches
+  int64_t group_chunks_ = 0;    // and, roughly, one group
+  int64_t steps_ahead_ = 0;
   const std::shared_ptr<std::atomic<int64_t>> under_way_ =
       std::make_shared<std::atomic<int64_t>>(0);
 
   int64_t group_ = -1;
-  std::vector<int64_t> block_samples_;  // of the next group
-  size_t blocks_loaded_ = 0;
-
-  int64_t bands_ahead_ = 0;
-  std::vector<int64_t> next_bands_;  // for each field
+  Order::Members next_group_;
+  int64_t drawn_ = 0;  // of its samples
+  absl::flat_hash_set<ChunkCache::Name> asked_;
 };
 
 }  // namespace chunkfeed::server

@@ -9,7 +9,7 @@ namespace chunkfeed::server {
 // large to assemble at once.
 struct Moment {
   int64_t position = 0;  // in the epoch
-  int64_t offset = 0;    // in the sample's bytes, with its fields laid end to end
+  int64_t offset = 0;    // in the sample's bytes, with its outputs laid end to end
 
   auto operator<=>(const Moment&) const = default;
 };

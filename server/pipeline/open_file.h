@@ -16,10 +16,16 @@ struct OpenFile {
 
   StreamContext& context() const { return assembly->context(); }
   Engine& engine() const { return context().engine; }
-  const Field& field() const { return context().field(part.field); }
+  const Field& field() const { return context().field(part.target.field); }
+  const FieldPlan& plan() const { return context().plans[part.target.field]; }
 
   ChunkCache::Key KeyOf(int64_t number) const {
-    return {field().identity, file.stamp().Hash(), number};
+    return {field().identity + (number < 0 ? 0 : plan().selection_hash), file.stamp().Hash(),
+            number};
+  }
+
+  void Fail(const Visit& visit, const absl::Status& status) const {
+    assembly->Fail(part.target.field, visit.chunk, status);
   }
 
   // Reader::Read, with the stream's counters kept and `done` called on a worker.

@@ -3,14 +3,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-
-#include "server/pipeline/nanoseconds.h"
+#include <numeric>
 
 namespace chunkfeed::server {
 namespace {
 
 int64_t SlabBytes(const StreamContext& context, const Cut& cut, const Slab& slab) {
-  return std::ssize(cut.samples) * Product(slab.extent) * context.field(slab.field).type.bytes;
+  return std::ssize(cut.samples) * Product(slab.extent) *
+         context.sampling.outputs[slab.output].type.bytes;
 }
 
 // One call for a range costs about half of what a fault for each page does.
@@ -20,9 +20,54 @@ void MapPages(MutableBytes bytes) {
   madvise(bytes.data() - before, bytes.size() + before, MADV_POPULATE_WRITE);
 }
 
+// The last position at which the stream may need a chunk that a piece has touched.
+int64_t LastPosition(const StreamContext& context, const Order& order, const Cut& cut, size_t field,
+                     int64_t chunk) {
+  if (!context.is_bundle(field)) {
+    if (context.plans[field].resident) return order.length();
+    if (!context.sampling.usages[field].shared) return cut.last_position;
+  }
+  return order.LastUse(cut.group,
+                       order.rising() ? LastSampleIn(context.source(field), chunk) + 1 : INT64_MAX);
+}
+
+// What fills a piece.
+struct Work {
+  std::vector<Part> parts;
+  // For the fields in the stream's bundle: the piece's records, and where their values go.
+  Buffer records;
+  std::vector<Part> bundled;
+};
+
+void PlanSlab(const StreamContext& context, const Order& order, const Cut& cut, const Slab& slab,
+              std::byte* destination, Work& work) {
+  const Output& output = context.sampling.outputs[slab.output];
+  for (const Member& member : output.members) {
+    const Source source = context.source(member.field);
+    const std::optional<Target> target = TargetOf(output, member, source.view, slab);
+    if (!target) continue;
+    const auto last_use = [&](int64_t chunk) {
+      return LastPosition(context, order, cut, member.field, chunk);
+    };
+    if (context.is_bundled(member.field)) {
+      work.bundled.push_back(
+          PlanPart(source, *target, std::span(cut.samples).first(1), destination, last_use));
+      continue;
+    }
+    Part& part =
+        work.parts.emplace_back(PlanPart(source, *target, cut.samples, destination, last_use));
+    const FieldPlan& plan = context.plans[member.field];
+    part.cold = (cut.memory != nullptr ? std::ssize(cut.memory->bytes) : cut.cost) >= 8 * kMiB;
+    part.may_borrow = cut.may_borrow && cut.memory == nullptr && plan.lends;
+    if (!plan.repeats) continue;
+    for (Visit& visit : part.visits)
+      visit.last_use.offset = INT64_MAX;  // another output may want it
+  }
+}
+
 // Lays the piece out, writes the sample numbers, and plans the rest.
-std::vector<Part> Plan(const StreamContext& context, const Order& order,
-                       std::span<const int64_t> array_offsets, const Cut& cut, Piece& piece) {
+void Plan(const StreamContext& context, const Order& order, std::span<const int64_t> array_offsets,
+          const Cut& cut, Piece& piece, Work& work) {
   MutableBytes rest = piece.buffer.bytes();
   const auto add_segment = [&](size_t output, int64_t offset, size_t bytes) {
     if (cut.memory != nullptr) {
@@ -34,41 +79,30 @@ std::vector<Part> Plan(const StreamContext& context, const Order& order,
     if (bytes > 0) piece.segments.push_back({output, cut.first_row, offset, rest.first(bytes)});
     return std::exchange(rest, rest.subspan(bytes)).data();
   };
-  std::vector<Part> parts;
   for (const Slab& slab : cut.slabs) {
-    const Field& field = context.field(slab.field);
-    const Shape strides = CStrides(field.shape, field.type.bytes);
-    int64_t offset = 0;
-    for (size_t axis = 0; axis < slab.origin.size(); ++axis)
-      offset += slab.origin[axis] * strides[axis + 1];
-    const auto last_use = [&](int64_t sample_end) {
-      return field.chunk_shape[0] == 1 ? cut.last_position : order.LastUse(cut.group, sample_end);
-    };
-    std::byte* destination = add_segment(slab.field, offset, SlabBytes(context, cut, slab));
-    parts.push_back(PlanPart(field, slab, cut.samples, destination, last_use));
-    parts.back().may_borrow = cut.may_borrow && cut.memory == nullptr && LendsChunks(field);
+    const Output& output = context.sampling.outputs[slab.output];
+    const Shape strides = CStrides(output.sample_shape, output.type.bytes);
+    const int64_t offset =
+        std::inner_product(strides.begin(), strides.end(), slab.origin.begin(), int64_t{0});
+    PlanSlab(context, order, cut, slab,
+             add_segment(slab.output, offset, SlabBytes(context, cut, slab)), work);
+  }
+  if (context.bundle != nullptr) {
+    const size_t index = context.bundle_index();
+    const Target target =
+        WholeTarget(index, context.bundle->view, 1, 0, context.bundle->record_bytes());
+    work.parts.push_back(
+        PlanPart(context.source(index), target, cut.samples, work.records.bytes().data(),
+                 [&](int64_t chunk) { return LastPosition(context, order, cut, index, chunk); }));
   }
   if (cut.ends_rows) {
-    const size_t fields = context.sampling.dataset.fields.size();
+    const size_t fields = context.sampling.outputs.size() - 2;
     const Bytes indices = std::as_bytes(std::span(cut.samples));
     std::ranges::copy(indices, add_segment(fields, 0, indices.size()));
     std::byte* valid = add_segment(fields + 1, 0, cut.samples.size());
     std::memset(valid, 0, cut.samples.size());
     std::memset(valid, 1, cut.valid_rows);
   }
-  return parts;
-}
-
-absl::Status ConvertTimes(const Sampling& sampling, const Piece& piece) {
-  const std::vector<Field>& fields = sampling.dataset.fields;
-  for (const Piece::Segment& segment : piece.segments) {
-    if (segment.output >= fields.size()) continue;
-    const Field& field = fields[segment.output];
-    if (field.type == sampling.outputs[segment.output].type) continue;
-    CF_RETURN_IF_ERROR(
-        Within(sampling.dataset.Context(field.name), ToNanoseconds(field.type, segment.bytes)));
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -95,16 +129,26 @@ void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& o
                    absl::AnyInvocable<void(absl::StatusOr<Piece>)> done) {
   int64_t bytes = cut.ends_rows ? std::ssize(cut.samples) * 9 : 0;
   for (const Slab& slab : cut.slabs) bytes += SlabBytes(*context, cut, slab);
-  const bool in_place = cut.memory != nullptr;
+  std::vector<int64_t> sizes = {cut.memory != nullptr ? 0 : bytes};
+  if (context->bundle != nullptr)
+    sizes.push_back(std::ssize(cut.samples) * context->bundle->record_bytes());
   auto assemble = [context, &order, array_offsets, cut = std::move(cut),
                    done = std::move(done)](absl::StatusOr<std::vector<Buffer>> buffers) mutable {
     if (!buffers.ok()) return done(buffers.status());
     Piece piece{
         .buffer = std::move(buffers->front()), .memory = cut.memory, .ends_batch = cut.ends_batch};
-    std::vector<Part> parts = Plan(*context, order, array_offsets, cut, piece);
-    auto assembled = [&sampling = context->sampling, piece = std::move(piece),
+    Work work{.records = buffers->size() > 1 ? std::move(buffers->back()) : Buffer()};
+    Plan(*context, order, array_offsets, cut, piece, work);
+    std::vector<Part> parts = std::move(work.parts);
+    auto assembled = [&context = *context, piece = std::move(piece), work = std::move(work),
                       done = std::move(done)](absl::StatusOr<std::vector<Loan>> loans) mutable {
-      const absl::Status status = loans.ok() ? ConvertTimes(sampling, piece) : loans.status();
+      absl::Status status = loans.status();
+      if (status.ok() && context.bundle != nullptr) {
+        const Clock::time_point start = Clock::now();
+        status = Unbundle(context.sampling, *context.bundle, work.records.bytes(), work.bundled);
+        context.decode_seconds += SecondsSince(start);
+      }
+      work.records = Buffer();
       if (!status.ok()) return done(status);
       piece.loans = *std::move(loans);
       std::ranges::sort(piece.loans, {}, &Loan::destination);
@@ -112,8 +156,7 @@ void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& o
     };
     Assembly::Start(context, std::move(parts), std::move(assembled));
   };
-  if (in_place) return assemble(std::vector<Buffer>(1));
-  context->engine.memory.Take({bytes}, std::move(assemble));
+  context->engine.memory.Take(std::move(sizes), std::move(assemble));
 }
 
 }  // namespace chunkfeed::server

@@ -10,7 +10,7 @@ namespace chunkfeed::server {
 
 // Finished bytes of a stream, and where in its batches they belong.
 struct Piece {
-  // The bytes begin `offset` into a row of one of Sampling::outputs, and run on from there.
+  // The bytes begin `offset` into a row of one of the outputs, and run on from there.
   struct Segment {
     size_t output;
     int64_t row;
@@ -19,7 +19,7 @@ struct Piece {
   };
 
   Buffer buffer;
-  std::shared_ptr<BatchMemory> memory;  // if set, the segments lie here, and there is no buffer
+  std::shared_ptr<BatchMemory> memory;  // if set, the segments lie here, and the buffer is empty
   std::vector<Segment> segments;        // else they follow each other in the buffer, and fill it
   std::vector<Loan> loans;              // in the buffer's order
   bool ends_batch = false;

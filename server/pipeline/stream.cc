@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "server/pipeline/spread.h"
-
 namespace chunkfeed::server {
 namespace {
 
@@ -14,10 +12,6 @@ constexpr int64_t kLeastWindow = 3;
 constexpr int64_t kMostWindow = 256;
 
 constexpr size_t kMostMemories = 4096;
-
-int64_t MostPieceCost(const Engine& engine) {
-  return std::min(engine.frames.limit() / 8, 64 * kMiB);
-}
 
 absl::Status Check(const Sampling& sampling, const StreamOptions& options) {
   CF_RETURN_IF_ERROR(options.batching.Validate());
@@ -69,17 +63,17 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sa
 }
 
 Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
-    : context_(std::make_shared<StreamContext>(engine, std::move(sampling), options.batching.rank,
-                                               options.epoch, options.indices.has_value())),
+    : context_(std::make_shared<StreamContext>(
+          engine, std::move(sampling), options.batching.rank, options.epoch,
+          options.indices ? std::optional(std::ssize(options.indices->samples)) : std::nullopt)),
       indices_(std::move(options.indices)),
       order_(context_->sampling.rule, options.epoch,
              indices_ ? std::optional(std::move(indices_->samples)) : std::nullopt),
       steps_(options.batching, order_.length(), options.position),
       batch_size_(options.batching.batch_size),
       array_offsets_(std::move(options.array_offsets)),
-      cutter_(context_->sampling, order_, steps_, std::min(kTaskBytes, MostPieceCost(engine)),
-              MostPieceCost(engine)),
-      lookahead_(context_, order_, cutter_),
+      cutter_(*context_, order_, steps_),
+      lookahead_(context_, order_),
       window_pieces_(kLeastWindow + static_cast<int64_t>(engine.options.threads)) {}
 
 void Stream::Credit(int64_t batches) {

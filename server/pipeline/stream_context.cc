@@ -1,7 +1,6 @@
 #include "server/pipeline/stream_context.h"
 
 #include "common/hash.h"
-#include "server/pipeline/visit.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -11,22 +10,28 @@ constexpr int64_t kMaxTrackedChunks = int64_t{1} << 24;
 }  // namespace
 
 StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank,
-                             uint64_t epoch, bool has_indices)
+                             uint64_t epoch, std::optional<int64_t> index_count)
     : engine(shared_engine),
       sampling(std::move(stream_sampling)),
-      sequential(!has_indices && !sampling.rule.shuffle),
+      sequential(!index_count && !sampling.rule.shuffle),
       keeps_plain(epoch >= engine.options.first_epoch_to_keep_plain),
+      costs(sampling, engine.frames.limit()),
+      plans(PlanFields(sampling, {index_count.value_or(sampling.rule.samples), sequential,
+                                  costs.splits_samples(), engine.options.memory_bytes})),
+      bundle(sequential || costs.splits_samples()
+                 ? nullptr
+                 : Bundle::Plan(sampling, plans, engine.bundles.limit())),
       // One job's ranks want different samples; the same rank of another job may not.
       interest_(ExtendWithText(rank, sampling.dataset.name)) {
   int64_t chunks = 0;
   double bytes = 0;
-  for (const Field& each : sampling.dataset.fields) {
+  for (size_t i = 0; i < plans.size(); ++i) {
+    const Field& each = field(i);
     first_chunks_.push_back(chunks);
-    const int64_t count = Product(GridOf(each.shape, each.chunk_shape));
-    chunks += count;
-    if (each.codecs.empty() && !LendsChunks(each)) continue;
-    bytes +=
-        static_cast<double>(count) * static_cast<double>(MemoryPool::Charge(each.chunk_bytes()));
+    chunks += Product(GridOf(each.shape, each.chunk_shape));
+    if (each.codecs.empty() && !plans[i].lends) continue;
+    bytes += static_cast<double>(sampling.usages[i].all_chunks) *
+             static_cast<double>(MemoryPool::Charge(plans[i].held_bytes));
   }
   fits_cache_ = bytes <= static_cast<double>(engine.options.cache_bytes);
   sampled_one_in_ = chunks / kMaxTrackedChunks + 1;

@@ -1,21 +1,34 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <vector>
 
+#include "server/pipeline/bundle.h"
 #include "server/pipeline/engine.h"
+#include "server/pipeline/piece_costs.h"
 
 namespace chunkfeed::server {
 
 // What one stream's tasks share. It lasts until the last of them has ended.
 // Thread-safe.
-class StreamContext {
+class StreamContext : public std::enable_shared_from_this<StreamContext> {
  public:
   StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank, uint64_t epoch,
-                bool has_indices);
+                std::optional<int64_t> index_count);
   ~StreamContext();
 
-  const Field& field(size_t index) const { return sampling.dataset.fields[index]; }
+  // The bundle comes after the sampling's fields.
+  size_t bundle_index() const { return plans.size(); }
+  bool is_bundle(size_t index) const { return index == bundle_index(); }
+  bool is_bundled(size_t index) const { return bundle != nullptr && bundle->has(index); }
+  const Field& field(size_t index) const {
+    return is_bundle(index) ? bundle->field : sampling.dataset.fields[index];
+  }
+  Source source(size_t index) const {
+    return is_bundle(index) ? Source{bundle->field, bundle->view, sampling.grid.dimensions}
+                            : SourceOf(sampling, index);
+  }
 
   void Cancel();
   bool cancelled() const { return cancelled_; }
@@ -31,6 +44,9 @@ class StreamContext {
   const Sampling sampling;
   const bool sequential;
   const bool keeps_plain;
+  const PieceCosts costs;
+  const std::vector<FieldPlan> plans;
+  const std::unique_ptr<const Bundle> bundle;  // or null
   ChunkCache::Claimant claimant;
 
   std::atomic<int64_t> bytes_read = 0;

@@ -1,88 +1,245 @@
 #include "server/pipeline/visit.h"
 
 #include <algorithm>
-
-#include "common/size.h"
+#include <array>
+#include <numeric>
 
 namespace chunkfeed::server {
 namespace {
 
-std::vector<RowRun> RunsByBand(std::span<const int64_t> samples, int64_t chunk_rows) {
-  std::vector<RowRun> runs;
-  for (int64_t row = 0; row < std::ssize(samples);) {
-    RowRun run = {samples[row] / chunk_rows, samples[row] % chunk_rows, row, 1};
-    const int64_t most = std::min(chunk_rows - run.from, std::ssize(samples) - row);
-    while (run.count < most && samples[row + run.count] == samples[row] + run.count) ++run.count;
-    runs.push_back(run);
-    row += run.count;
+// Calls `use(cell, the part inside it, from the cell's start)` for each cell that a run enters.
+template <typename Use>
+void ForEachCell(Span run, int64_t width, Use use) {
+  while (run.count > 0) {
+    const int64_t cell = run.from / width;
+    Span inside = run.count == 1 ? run : run.Inside(cell * width, (cell + 1) * width);
+    run = run.Part(run.index + inside.count, run.index + run.count);
+    inside.from -= cell * width;
+    use(cell, inside);
   }
-  if (!std::ranges::is_sorted(runs, {}, &RowRun::band)) std::ranges::sort(runs, {}, &RowRun::band);
-  return runs;
 }
 
-std::vector<Column> ColumnsOf(const Field& field, const Slab& slab, ShapeView to_strides) {
-  const ShapeView shape = ShapeView(field.shape).subspan(1);
-  const ShapeView tile = ShapeView(field.chunk_shape).subspan(1);
-  const Shape sample_strides = CStrides(shape, field.type.bytes);
-  Shape touched(shape.size());
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    touched[axis] = CeilDiv(slab.origin[axis] % tile[axis] + slab.extent[axis], tile[axis]);
+// A shuffle brings thousands of rows from hundreds of cells, which counting sorts fastest.
+void SortByCell(std::span<RowRun> runs) {
+  if (std::ranges::is_sorted(runs, {}, &RowRun::cell)) return;
+  if (runs.size() < 128) return void(std::ranges::stable_sort(runs, {}, &RowRun::cell));
+  constexpr int kBits = 11;
+  const auto [least, most] = std::ranges::minmax(runs, {}, &RowRun::cell);
+  const int64_t first = least.cell;
+  thread_local std::vector<RowRun> before;
+  for (int shift = 0; shift < 64 && (most.cell - first) >> shift != 0; shift += kBits) {
+    const auto digit = [&](const RowRun& run) {
+      return (run.cell - first) >> shift & ((1 << kBits) - 1);
+    };
+    before.assign(runs.begin(), runs.end());
+    std::array<uint32_t, 1 << kBits> starts{};
+    for (const RowRun& run : before) ++starts[digit(run)];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0U);
+    for (const RowRun& run : before) runs[starts[digit(run)]++] = run;
   }
-  std::vector<Column> columns(Product(touched));
-  for (int64_t i = 0; i < std::ssize(columns); ++i) {
-    Column& column = columns[i];
-    column.last_offset = slab.field_offset;
-    const Shape steps = Unravel(i, touched);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
-      const int64_t cell = slab.origin[axis] / tile[axis] + steps[axis];
-      const int64_t cell_end = std::min((cell + 1) * tile[axis], shape[axis]);
-      const int64_t begin = std::max(cell * tile[axis], slab.origin[axis]);
-      column.number = column.number * CeilDiv(shape[axis], tile[axis]) + cell;
-      column.origin.push_back(begin - cell * tile[axis]);
-      column.extent.push_back(std::min(cell_end, slab.origin[axis] + slab.extent[axis]) - begin);
-      column.to_offset += (begin - slab.origin[axis]) * to_strides[axis];
-      column.last_offset += (cell_end - 1) * sample_strides[axis];
+}
+
+class Planner {
+ public:
+  Planner(const Source& source, Part& part)
+      : source_(source),
+        part_(part),
+        target_(part.target),
+        axes_(source.view.axes),
+        grid_(GridOf(source.field.shape, source.field.chunk_shape)),
+        chunk_strides_(CStrides(grid_, 1)),
+        sample_strides_(source.dimensions.size(), 1),
+        cells_(axes_.size()) {
+    for (size_t d = sample_strides_.size() - 1; d > 0; --d) {
+      sample_strides_[d - 1] = sample_strides_[d] * source.dimensions[d].count();
+    }
+    for (int axis = 0; axis < std::ssize(axes_); ++axis) {
+      if (axes_[axis].dimension < 0) {
+        CutAxis(axis, 0);
+      } else if (part.row_axis < 0) {
+        part.row_axis = axis;
+        part.rows_are_samples = target_.end[axis] - target_.begin[axis] == 1;
+      } else {
+        moving_axes_.push_back(axis);
+      }
     }
   }
-  return columns;
-}
+
+  // Samples that differ only along the row axis share their columns.
+  void Plan(std::span<const int64_t> samples, LastUse last_use) {
+    std::vector<size_t> starts;
+    for (size_t row = 0; row < samples.size();) {
+      const size_t end = moving_axes_.empty() ? samples.size() : row + 1;
+      for (const int axis : moving_axes_) CutAxis(axis, OriginOf(samples[row], axis));
+      part_.columns.push_back(Columns());
+      starts.push_back(part_.runs.size());
+      AddRows(samples.first(end), row);
+      SortByCell(std::span(part_.runs).subspan(starts.back()));
+      row = end;
+    }
+    starts.push_back(part_.runs.size());
+    for (size_t i = 0; i < part_.columns.size(); ++i) {
+      AddVisits(part_.columns[i],
+                std::span(part_.runs).subspan(starts[i], starts[i + 1] - starts[i]), last_use);
+    }
+    if (!std::ranges::is_sorted(part_.visits, {}, &Visit::chunk))
+      std::ranges::sort(part_.visits, {}, &Visit::chunk);
+  }
+
+ private:
+  struct Cell {
+    int64_t number;
+    std::span<const Span> spans;
+    int64_t last_index;  // of all the axis's picks in it, from the target's `begin`
+  };
+
+  int64_t OriginOf(int64_t sample, int axis) const {
+    const int d = axes_[axis].dimension;
+    const GridDimension& dimension = source_.dimensions[d];
+    return dimension
+        .origins[sample_strides_.size() == 1 ? sample
+                                             : sample / sample_strides_[d] % dimension.count()];
+  }
+
+  // Calls `use(cell, span)` for the wanted picks along an axis.
+  template <typename Use>
+  void ForEachSpan(int axis, int64_t origin, Use use) const {
+    for (const Picks::Run& run : axes_[axis].picks.runs()) {
+      Span wanted = run.Part(target_.begin[axis], target_.end[axis]);
+      wanted.from += origin;
+      wanted.index -= target_.begin[axis];
+      ForEachCell(wanted, source_.field.chunk_shape[axis], use);
+    }
+  }
+
+  void CutAxis(int axis, int64_t origin) {
+    std::vector<std::pair<int64_t, Span>> found;
+    ForEachSpan(axis, origin,
+                [&](int64_t cell, const Span& span) { found.emplace_back(cell, span); });
+    std::ranges::stable_sort(found, {}, &std::pair<int64_t, Span>::first);
+    std::vector<Span>& spans = part_.spans.emplace_back(found.size());
+    const Picks& picks = axes_[axis].picks;
+    const int64_t width = source_.field.chunk_shape[axis];
+    cells_[axis].clear();
+    for (size_t i = 0, first = 0; i < found.size(); ++i) {
+      const int64_t cell = found[i].first;
+      spans[i] = found[i].second;
+      if (i + 1 < found.size() && found[i + 1].first == cell) continue;
+      const Span all = picks.runs()[0].Inside(cell * width - origin, (cell + 1) * width - origin);
+      const int64_t end = picks.runs().size() == 1 ? all.index + all.count : picks.size();
+      cells_[axis].push_back(
+          {cell, std::span(spans).subspan(first, i + 1 - first), end - 1 - target_.begin[axis]});
+      first = i + 1;
+    }
+  }
+
+  std::vector<Column> Columns() const {
+    Shape counts;
+    for (const std::vector<Cell>& cells : cells_)
+      counts.push_back(std::max<int64_t>(std::ssize(cells), 1));
+    std::vector<Column> columns(Product(counts));
+    for (int64_t i = 0; i < std::ssize(columns); ++i) {
+      Column& column = columns[i];
+      column.last_offset = target_.sample_offset;
+      const Shape at = Unravel(i, counts);
+      for (int axis = 0; axis < std::ssize(axes_); ++axis) {
+        const Cell cell = axis == part_.row_axis
+                              ? Cell{0, {}, axes_[axis].picks.size() - 1 - target_.begin[axis]}
+                              : cells_[axis][at[axis]];
+        column.number += cell.number * chunk_strides_[axis];
+        column.spans.push_back(cell.spans);
+        column.last_offset += cell.last_index * target_.strides[axis];
+      }
+    }
+    return columns;
+  }
+
+  void AddRows(std::span<const int64_t> samples, size_t first) {
+    std::vector<RowRun>& runs = part_.runs;
+    const int axis = part_.row_axis;
+    const auto count = static_cast<int32_t>(samples.size());
+    auto row = static_cast<int32_t>(first);
+    if (axis < 0) return runs.push_back({.count = count - row, .row = row});
+    if (!part_.rows_are_samples) {
+      for (; row < count; ++row) {
+        ForEachSpan(axis, OriginOf(samples[row], axis), [&](int64_t cell, const Span& span) {
+          runs.push_back({cell, span.from, span.step, static_cast<int32_t>(span.count),
+                          static_cast<int32_t>(span.index), row});
+        });
+      }
+      return;
+    }
+    const int64_t width = source_.field.chunk_shape[axis];
+    const int64_t offset = axes_[axis].picks[target_.begin[axis]];
+    const Picks& origins = source_.dimensions[axes_[axis].dimension].origins;
+    // Consecutive samples then lie evenly along the axis.
+    const bool joins = sample_strides_.size() == 1 && origins.is_even() && origins.is_rising();
+    const int64_t step = joins ? origins.runs()[0].step : 1;
+    runs.reserve(runs.size() + (sample_strides_.size() == 1 ? samples.size() : 0));
+    while (row < count) {
+      const int64_t position = OriginOf(samples[row], axis) + offset;
+      RowRun run = {position / width, position % width, step, 1, 0, row};
+      for (++row; joins && row < count && samples[row] == samples[row - 1] + 1 &&
+                  run.from + run.count * step < width;
+           ++row) {
+        ++run.count;
+      }
+      runs.push_back(run);
+    }
+  }
+
+  void AddVisits(const std::vector<Column>& columns, std::span<const RowRun> runs,
+                 LastUse last_use) {
+    const int64_t stride = part_.row_axis < 0 ? 0 : chunk_strides_[part_.row_axis];
+    for (auto begin = runs.begin(); begin != runs.end();) {
+      const int64_t cell = begin->cell;
+      const auto end =
+          std::find_if(begin, runs.end(), [cell](const RowRun& run) { return run.cell != cell; });
+      for (const Column& column : columns) {
+        const int64_t chunk = cell * stride + column.number;
+        part_.visits.push_back(
+            {chunk, &column, {begin, end}, {last_use(chunk), column.last_offset}});
+      }
+      begin = end;
+    }
+  }
+
+  const Source& source_;
+  Part& part_;
+  const Target& target_;
+  const std::vector<View::Axis>& axes_;
+  const Shape grid_;
+  const Shape chunk_strides_;
+  Shape sample_strides_;
+  absl::InlinedVector<int, 4> moving_axes_;  // the grid's, after the row axis
+  std::vector<std::vector<Cell>> cells_;     // for each axis, of the sample at hand
+};
 
 }  // namespace
 
-bool LendsChunks(const Field& field) {
-  return field.c_order && !field.type.is_time() && field.chunk_bytes() >= 256 * kKiB &&
-         field.chunk_shape[0] == 1 && field.band_chunks() == 1 &&
-         field.chunk_bytes() == field.row_bytes();
-}
-
-Part PlanPart(const Field& field, const Slab& slab, std::span<const int64_t> samples,
+Part PlanPart(const Source& source, const Target& target, std::span<const int64_t> samples,
               std::byte* destination, LastUse last_use) {
   Part part;
-  part.field = slab.field;
-  if (Product(slab.extent) == 0) return part;
-  part.item_bytes = field.type.bytes;
+  part.target = target;
+  part.item_bytes = source.field.type.bytes;
   part.destination = destination;
-  part.strides = CStrides(slab.extent, part.item_bytes);
-  part.columns = ColumnsOf(field, slab, part.strides);
-  part.strides.insert(part.strides.begin(), Product(slab.extent) * part.item_bytes);
-
-  const int64_t chunk_rows = field.chunk_shape[0];
-  const int64_t band_chunks = field.band_chunks();
-  part.runs = RunsByBand(samples, chunk_rows);
-  for (auto begin = part.runs.begin(); begin != part.runs.end();) {
-    const int64_t band = begin->band;
-    const auto end = std::ranges::find_if(begin, part.runs.end(),
-                                          [band](const RowRun& run) { return run.band != band; });
-    const int64_t position = last_use((band + 1) * chunk_rows);
-    for (const Column& column : part.columns) {
-      part.visits.push_back({band * band_chunks + column.number,
-                             &column,
-                             {begin, destination == nullptr ? begin : end},
-                             {position, column.last_offset}});
-    }
-    begin = end;
-  }
+  if (source.view.elements() > 0) Planner(source, part).Plan(samples, last_use);
   return part;
+}
+
+int64_t LastSampleIn(const Source& source, int64_t chunk) {
+  const Shape& widths = source.field.chunk_shape;
+  const Shape cell = Unravel(chunk, GridOf(source.field.shape, widths));
+  int64_t sample = 0;
+  for (size_t d = 0; d < source.dimensions.size(); ++d) {
+    const GridDimension& dimension = source.dimensions[d];
+    const int axis = source.view.AxisOf(d);
+    sample = sample * dimension.count() +
+             (axis < 0 ? dimension.count() - 1
+                       : dimension.LastReaching(cell[axis] * widths[axis],
+                                                (cell[axis] + 1) * widths[axis]));
+  }
+  return sample;
 }
 
 }  // namespace chunkfeed::server

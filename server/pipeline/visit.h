@@ -1,42 +1,46 @@
-// Which bytes of which chunks make up some rows of one field. Pure functions.
+// Which elements of which chunks make up one field's share of some samples. Pure functions.
 
 #pragma once
 
+#include <memory>
 #include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "server/format/field.h"
 #include "server/pipeline/moment.h"
+#include "server/pipeline/target.h"
 
 namespace chunkfeed::server {
 
-// A box inside one sample, over the field's axes after the first.
-struct Slab {
-  size_t field = 0;
-  Shape origin;
-  Shape extent;
-  int64_t field_offset = 0;  // of the field among a sample's fields, in bytes
+// A field, and how it is cut. These must outlive whatever is planned from them.
+struct Source {
+  const Field& field;
+  const View& view;
+  std::span<const GridDimension> dimensions;
 };
 
-// Consecutive rows of a chunk that go to consecutive rows of the destination.
+// Evenly spaced positions in a chunk along one axis. `index` counts from the target's `begin`.
+using Span = Picks::Run;
+
+// The same along the row axis, for one row of the destination. Where a sample has only one
+// position there, they are for consecutive rows instead.
 struct RowRun {
-  int64_t band;  // the chunk's coordinate on the first axis
+  int64_t cell;  // the chunk's coordinate on that axis
   int64_t from;
-  int64_t to;
-  int64_t count;
+  int64_t step;
+  int32_t count;
+  int32_t index;
+  int32_t row;
 };
 
-// Where a slab meets the chunks that differ only in their band.
+// Where a target meets the chunks that differ only along the row axis.
 struct Column {
-  int64_t number = 0;  // of the chunk in band 0
-  Shape origin;        // inside the chunk
-  Shape extent;
-  int64_t to_offset = 0;    // inside a row of the destination
-  int64_t last_offset = 0;  // of the chunk's last element, as in Moment
+  int64_t number = 0;                                   // of the first of them
+  absl::InlinedVector<std::span<const Span>, 4> spans;  // for each axis but that one
+  int64_t last_offset = 0;                              // of their last element, as in Moment
 };
 
-// All that one part takes from one chunk. With no rows, it only loads the chunk.
+// What one part takes from one chunk.
 struct Visit {
   int64_t chunk;
   const Column* column;
@@ -44,30 +48,32 @@ struct Visit {
   Moment last_use;
 };
 
-// The same slab of several samples, packed in C order. Its visits point into it, so it
-// may be moved but not copied.
+// One target of several samples. Its visits point into it, so it may be moved but not copied.
 struct Part {
-  size_t field = 0;
+  Target target;
   int64_t item_bytes = 0;
-  std::byte* destination = nullptr;
-  Shape strides;  // of the destination, rows first
-  std::vector<Column> columns;
-  std::vector<RowRun> runs;
-  std::vector<Visit> visits;  // by chunk number
+  std::byte* destination = nullptr;  // if null, the visits only load their chunks
+  int row_axis = -1;                 // the first that is a dimension of the grid, if any
+  bool rows_are_samples = true;
+  bool cold = false;          // the destination is too large to stay in the processor's cache
   bool may_borrow = false;    // a cached chunk may stand in for a row; see Loan
+  std::vector<Visit> visits;  // by chunk number
+
+  std::vector<std::vector<Span>> spans;
+  std::vector<std::vector<Column>> columns;
+  std::vector<RowRun> runs;
 
   Part() = default;
   Part(Part&&) = default;
 };
 
-// Whether each sample is just one chunk, large enough to be worth sending uncopied.
-bool LendsChunks(const Field& field);
+// Gives the last position at which the stream may need a chunk.
+using LastUse = absl::FunctionRef<int64_t(int64_t chunk)>;
 
-// Gives the last position at which the stream may need a sample below `sample_end`.
-using LastUse = absl::FunctionRef<int64_t(int64_t sample_end)>;
-
-// With a null `destination`, the visits only load the samples' chunks.
-Part PlanPart(const Field& field, const Slab& slab, std::span<const int64_t> samples,
+Part PlanPart(const Source& source, const Target& target, std::span<const int64_t> samples,
               std::byte* destination, LastUse last_use);
+
+// No later sample needs the chunk.
+int64_t LastSampleIn(const Source& source, int64_t chunk);
 
 }  // namespace chunkfeed::server

@@ -1,39 +1,82 @@
 #include "server/sampling/blocks.h"
 
 #include <algorithm>
-#include <vector>
+#include <numeric>
+#include <set>
 
 #include "common/shape.h"
 
 namespace chunkfeed::server {
 namespace {
 
-class Runs final : public Blocks {
+class Boxes final : public Blocks {
  public:
-  Runs(int64_t samples, int64_t size) : samples_(samples), size_(size) {}
+  explicit Boxes(std::span<const Bands> bands) : bands_(bands) {
+    for (const Bands& each : bands) {
+      count_ *= each.count();
+      largest_ *= each.largest_size();
+    }
+  }
 
-  int64_t count() const override { return CeilDiv(samples_, size_); }
-  int64_t largest_size() const override { return size_; }
-  int64_t SizeOf(int64_t block) const override { return std::min(size_, samples_ - block * size_); }
-  int64_t SampleAt(int64_t block, int64_t index) const override { return block * size_ + index; }
+  int64_t count() const override { return count_; }
+  int64_t largest_size() const override { return largest_; }
 
-  // Only the last block can be short, so resuming among a billion takes no time.
+  int64_t SizeOf(int64_t block) const override {
+    int64_t size = 1;
+    for (size_t d = bands_.size(); d-- > 0; block /= bands_[d].count()) {
+      size *= bands_[d].SizeOf(block % bands_[d].count());
+    }
+    return size;
+  }
+
+  int64_t SampleAt(int64_t block, int64_t index) const override {
+    int64_t sample = 0;
+    int64_t stride = 1;
+    for (size_t d = bands_.size() - 1; d > 0; --d) {
+      const int64_t band = block % bands_[d].count();
+      const int64_t size = bands_[d].SizeOf(band);
+      sample += stride * bands_[d].PositionAt(band, index % size);
+      stride *= bands_[d].positions();
+      block /= bands_[d].count();
+      index /= size;
+    }
+    return sample + stride * bands_[0].PositionAt(block, index);
+  }
+
+  // Where only the ends can be short, resuming among a billion blocks takes no time.
   int64_t SizeOfFirst(const Permutation& order, int64_t n) const override {
-    const int64_t last = count() - 1;
-    return n * size_ - (n > 0 && order.Inverse(last) < n ? size_ - SizeOf(last) : 0);
+    if (bands_.size() > 1 || !bands_[0].is_regular()) return Blocks::SizeOfFirst(order, n);
+    int64_t size = n * largest_;
+    for (const int64_t end : std::set{int64_t{0}, count_ - 1}) {
+      if (order.Inverse(end) < n) size -= largest_ - SizeOf(end);
+    }
+    return size;
   }
 
  private:
-  const int64_t samples_;
-  const int64_t size_;
+  const std::span<const Bands> bands_;
+  int64_t count_ = 1;
+  int64_t largest_ = 1;
 };
+
+int64_t BoxOf(int64_t sample, std::span<const Bands> bands) {
+  int64_t block = 0;
+  int64_t stride = 1;
+  for (size_t d = bands.size(); d-- > 0; sample /= bands[d].positions()) {
+    block += stride * bands[d].BandOf(sample % bands[d].positions());
+    stride *= bands[d].count();
+  }
+  return block;
+}
 
 class Lists final : public Blocks {
  public:
-  Lists(std::span<const int64_t> indices, int64_t block_samples) : indices_(indices) {
+  Lists(std::span<int64_t> indices, std::span<const Bands> bands) : indices_(indices) {
+    const auto box = [bands](int64_t sample) { return BoxOf(sample, bands); };
+    std::ranges::sort(indices);
+    if (!std::ranges::is_sorted(indices, {}, box)) std::ranges::stable_sort(indices, {}, box);
     for (auto begin = indices.begin(); begin != indices.end();) {
-      const auto end =
-          std::lower_bound(begin, indices.end(), (*begin / block_samples + 1) * block_samples);
+      const auto end = std::ranges::upper_bound(begin, indices.end(), box(*begin), {}, box);
       largest_ = std::max(largest_, end - begin);
       starts_.push_back(end - indices.begin());
       begin = end;
@@ -56,18 +99,60 @@ class Lists final : public Blocks {
 
 }  // namespace
 
+Bands::Bands(const Picks& origins, int64_t width) : origins_(origins), width_(width) {
+  if (origins.is_even()) {
+    count_ = origins.most() / width - origins.least() / width + 1;
+    largest_ = std::min(CeilDiv(width, std::abs(origins.runs()[0].step)), origins.size());
+    return;
+  }
+  std::vector<int64_t> cells;
+  for (int64_t position = 0; position < origins.size(); ++position)
+    cells.push_back(origins[position] / width);
+  sorted_.resize(cells.size());
+  std::iota(sorted_.begin(), sorted_.end(), 0);
+  std::ranges::stable_sort(sorted_, {}, [&](int64_t position) { return cells[position]; });
+  for (int64_t i = 0; i < std::ssize(sorted_); ++i) {
+    if (cells_.empty() || cells_.back() != cells[sorted_[i]]) {
+      cells_.push_back(cells[sorted_[i]]);
+      starts_.push_back(i);
+    }
+    largest_ = std::max(largest_, i + 1 - starts_.back());
+  }
+  count_ = std::ssize(cells_);
+  starts_.push_back(origins.size());
+}
+
+int64_t Bands::Before(int64_t band) const {
+  if (!starts_.empty()) return starts_[band];
+  if (band == 0) return 0;
+  const int64_t distance = band * width_ - origins_.least() % width_;
+  const int64_t step = std::abs(origins_.runs()[0].step);
+  return std::min(step == 1 ? distance : CeilDiv(distance, step), origins_.size());
+}
+
+int64_t Bands::PositionAt(int64_t band, int64_t index) const {
+  if (!starts_.empty()) return sorted_[starts_[band] + index];
+  return (origins_.is_rising() ? Before(band) : origins_.size() - Before(band + 1)) + index;
+}
+
+int64_t Bands::BandOf(int64_t position) const {
+  const int64_t cell = origins_[position] / width_;
+  return starts_.empty() ? cell - origins_.least() / width_
+                         : std::ranges::lower_bound(cells_, cell) - cells_.begin();
+}
+
 int64_t Blocks::SizeOfFirst(const Permutation& order, int64_t n) const {
   int64_t size = 0;
   for (int64_t rank = 0; rank < n; ++rank) size += SizeOf(order(rank));
   return size;
 }
 
-std::unique_ptr<Blocks> RunBlocks(int64_t samples, int64_t block_samples) {
-  return std::make_unique<Runs>(samples, block_samples);
+std::unique_ptr<Blocks> BoxBlocks(std::span<const Bands> bands) {
+  return std::make_unique<Boxes>(bands);
 }
 
-std::unique_ptr<Blocks> ListedBlocks(std::span<const int64_t> indices, int64_t block_samples) {
-  return std::make_unique<Lists>(indices, block_samples);
+std::unique_ptr<Blocks> ListedBlocks(std::span<int64_t> indices, std::span<const Bands> bands) {
+  return std::make_unique<Lists>(indices, bands);
 }
 
 }  // namespace chunkfeed::server

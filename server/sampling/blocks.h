@@ -3,10 +3,43 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "server/sampling/permutation.h"
+#include "server/sampling/picks.h"
 
 namespace chunkfeed::server {
+
+// One dimension's positions, grouped by the cell of `width` that each one's origin is in.
+// Bands are in the order of their cells, and none is empty. Thread-safe.
+class Bands {
+ public:
+  // Even origins are at most `width` apart.
+  Bands(const Picks& origins, int64_t width);
+
+  int64_t width() const { return width_; }
+  int64_t positions() const { return origins_.size(); }
+  int64_t count() const { return count_; }
+  int64_t largest_size() const { return largest_; }
+  int64_t SizeOf(int64_t band) const { return Before(band + 1) - Before(band); }
+  int64_t PositionAt(int64_t band, int64_t index) const;  // rising
+  int64_t BandOf(int64_t position) const;
+
+  // Whether all but the first and last have the largest size.
+  bool is_regular() const { return origins_.is_even() && width_ % origins_.runs()[0].step == 0; }
+
+ private:
+  int64_t Before(int64_t band) const;
+
+  Picks origins_;
+  int64_t width_;
+  int64_t count_ = 0;
+  int64_t largest_ = 1;
+  // For uneven origins.
+  std::vector<int64_t> cells_;
+  std::vector<int64_t> starts_;
+  std::vector<int64_t> sorted_;
+};
 
 // An epoch's samples, divided into sets of neighbours that are read together. No
 // block is empty. The shuffle sees only this, whatever shape the samples have.
@@ -25,10 +58,10 @@ class Blocks {
   virtual int64_t SizeOfFirst(const Permutation& order, int64_t n) const;
 };
 
-// All of [0, samples), in runs of `block_samples`.
-std::unique_ptr<Blocks> RunBlocks(int64_t samples, int64_t block_samples);
+// All samples. A block is one band of each dimension. `bands` must outlive the result.
+std::unique_ptr<Blocks> BoxBlocks(std::span<const Bands> bands);
 
-// The sorted `indices`, by the run that each is in. They must outlive the result.
-std::unique_ptr<Blocks> ListedBlocks(std::span<const int64_t> indices, int64_t block_samples);
+// `indices`, by the box that each is in. It sorts them, and they must outlive the result.
+std::unique_ptr<Blocks> ListedBlocks(std::span<int64_t> indices, std::span<const Bands> bands);
 
 }  // namespace chunkfeed::server

@@ -24,14 +24,12 @@ int64_t CountGroups(const OrderRule& rule, int64_t blocks) {
 
 Order::Order(const OrderRule& rule, uint64_t epoch, std::optional<std::vector<int64_t>> indices)
     : rule_(rule), key_(Extend(Extend(0, rule.seed), epoch)), indices_(std::move(indices)) {
-  if (!rule.shuffle || rule.block_samples == 0) {
+  if (!rule.shuffle || rule.bands.empty()) {
     rising_ = !rule.shuffle && indices_ && std::ranges::is_sorted(*indices_);
     group_ = {.number = 0, .begin = 0, .end = length()};
     return;
   }
-  if (indices_) std::ranges::sort(*indices_);
-  blocks_ = indices_ ? ListedBlocks(*indices_, rule.block_samples)
-                     : RunBlocks(rule.samples, rule.block_samples);
+  blocks_ = indices_ ? ListedBlocks(*indices_, rule_.bands) : BoxBlocks(rule_.bands);
   const int64_t count = blocks_->count();
   block_order_ = Permutation(count, Extend(key_, kBlockOrder));
   groups_ = CountGroups(rule, count);
@@ -41,15 +39,22 @@ int64_t Order::FirstRank(int64_t group) const {
   return static_cast<int64_t>(static_cast<__int128_t>(group) * blocks_->count() / groups_);
 }
 
+Order::Members Order::MembersOf(int64_t group) const {
+  Members members;
+  if (blocks_ == nullptr || group >= groups_) return members;
+  members.all_ = blocks_.get();
+  members.blocks_.resize(FirstRank(group + 1) - FirstRank(group));
+  block_order_.Fill(FirstRank(group), members.blocks_);
+  for (const int64_t block : members.blocks_)
+    members.starts_.push_back(members.size() + blocks_->SizeOf(block));
+  members.order_ = Permutation(members.size(), Extend(Extend(key_, kWithinGroup), group));
+  return members;
+}
+
 // Sets all but the group's place in the epoch.
 void Order::LoadGroup(int64_t number) {
   group_.number = number;
-  group_blocks_.resize(FirstRank(number + 1) - FirstRank(number));
-  block_order_.Fill(FirstRank(number), group_blocks_);
-  block_starts_.assign(1, 0);
-  for (const int64_t block : group_blocks_) {
-    block_starts_.push_back(block_starts_.back() + blocks_->SizeOf(block));
-  }
+  members_ = MembersOf(number);
 }
 
 Order::Group Order::GroupAt(int64_t position) {
@@ -64,27 +69,25 @@ Order::Group Order::GroupAt(int64_t position) {
   while (position >= group_.end) {
     LoadGroup(group_.number + 1);
     group_.begin = group_.end;
-    group_.end += block_starts_.back();
+    group_.end += members_.size();
   }
   while (position < group_.begin) {
     LoadGroup(group_.number - 1);
     group_.end = group_.begin;
-    group_.begin -= block_starts_.back();
+    group_.begin -= members_.size();
   }
   return group_;
 }
 
-void Order::FillFromGroup(int64_t position, std::span<int64_t> samples) const {
-  const Permutation order(group_.end - group_.begin,
-                          Extend(Extend(key_, kWithinGroup), group_.number));
-  order.Fill(position - group_.begin, samples);
-  const int64_t largest = blocks_->largest_size();
+void Order::Members::Fill(int64_t first, std::span<int64_t> samples) const {
+  order_.Fill(first, samples);
+  const int64_t largest = all_->largest_size();
   for (int64_t& sample : samples) {
     // Where blocks are full, which is nearly always, it is this one or the next.
-    auto next = block_starts_.begin() + sample / largest + 1;
+    auto next = starts_.begin() + sample / largest + 1;
     next += *next <= sample ? 1 : 0;
-    if (*next <= sample) next = std::upper_bound(next, block_starts_.end(), sample);
-    sample = blocks_->SampleAt(group_blocks_[next - block_starts_.begin() - 1], sample - next[-1]);
+    if (*next <= sample) next = std::upper_bound(next, starts_.end(), sample);
+    sample = all_->SampleAt(blocks_[next - starts_.begin() - 1], sample - next[-1]);
   }
 }
 
@@ -92,7 +95,7 @@ void Order::Fill(int64_t position, std::span<int64_t> samples) {
   if (blocks_ != nullptr) {
     while (!samples.empty()) {
       const int64_t count = std::min(GroupAt(position).end - position, std::ssize(samples));
-      FillFromGroup(position, samples.first(count));
+      members_.Fill(position - group_.begin, samples.first(count));
       position += count;
       samples = samples.subspan(count);
     }
@@ -105,14 +108,6 @@ void Order::Fill(int64_t position, std::span<int64_t> samples) {
   }
   if (!indices_) return;
   for (int64_t& sample : samples) sample = (*indices_)[sample];
-}
-
-std::vector<int64_t> Order::BlockSamples(int64_t group) const {
-  if (blocks_ == nullptr || group >= groups_) return {};
-  std::vector<int64_t> samples(FirstRank(group + 1) - FirstRank(group));
-  block_order_.Fill(FirstRank(group), samples);
-  for (int64_t& sample : samples) sample = blocks_->SampleAt(sample, 0);
-  return samples;
 }
 
 int64_t Order::LastUse(const Group& group, int64_t sample_end) const {

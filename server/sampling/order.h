@@ -20,8 +20,8 @@ struct OrderRule {
   int64_t samples = 0;
   bool shuffle = false;
   uint64_t seed = 0;
-  // 0 for a uniform shuffle.
-  int64_t block_samples = 0;
+  // One for each dimension of the samples' grid. None for a uniform shuffle.
+  std::vector<Bands> bands;
   // How many blocks the shuffle buffer holds; at least 1.
   int64_t buffer_blocks = 1;
 };
@@ -47,12 +47,31 @@ class Order {
   // Whether position p is simply sample p.
   bool sequential() const { return !rule_.shuffle && !indices_; }
 
+  // Whether sample numbers never fall, so that LastUse can tell them apart.
+  bool rising() const { return sequential() || rising_; }
+
   // Positions are less than length().
   Group GroupAt(int64_t position);
   void Fill(int64_t position, std::span<int64_t> samples);
 
-  // One sample from each block of a group. Empty if there is no such group.
-  std::vector<int64_t> BlockSamples(int64_t group) const;
+  // One group's samples in their order, whatever its place in the epoch.
+  class Members {
+   public:
+    int64_t size() const { return starts_.back(); }
+    int64_t blocks() const { return std::ssize(blocks_); }
+    void Fill(int64_t first, std::span<int64_t> samples) const;
+
+   private:
+    friend class Order;
+
+    const Blocks* all_ = nullptr;
+    Permutation order_{0, 0};
+    std::vector<int64_t> blocks_;
+    std::vector<int64_t> starts_ = {0};  // of each block, and then the size
+  };
+
+  // Empty if there is no such group. The order must outlive the result.
+  Members MembersOf(int64_t group) const;
 
   // The last position in `group` that may hold a sample below `sample_end`.
   // Unlike the others, any thread may call it.
@@ -61,7 +80,6 @@ class Order {
  private:
   int64_t FirstRank(int64_t group) const;
   void LoadGroup(int64_t number);
-  void FillFromGroup(int64_t position, std::span<int64_t> samples) const;
 
   const OrderRule rule_;
   const uint64_t key_;
@@ -73,8 +91,7 @@ class Order {
   int64_t groups_ = 1;
 
   Group group_;
-  std::vector<int64_t> group_blocks_;
-  std::vector<int64_t> block_starts_;  // within the group, and then its size
+  Members members_;
 };
 
 }  // namespace chunkfeed::server

@@ -11,9 +11,7 @@ namespace {
 absl::StatusOr<std::vector<Field>> NamedFields(const Dataset& dataset,
                                                const std::vector<std::string>& names) {
   std::vector<Field> fields;
-  std::set<std::string> seen;
   for (const std::string& name : names) {
-    if (!seen.insert(name).second) return BadArgument("fields names {} twice", Quoted(name));
     CF_ASSIGN_OR_RETURN(const Field* field, dataset.Find(name));
     fields.push_back(*field);
   }
@@ -49,65 +47,40 @@ void GiveOneRow(Field& field) {
   field.dimensions = {""};
 }
 
-absl::Status CheckSampleDimension(const Dataset& dataset, bool by_default) {
-  std::set<int64_t> lengths;
-  std::set<std::string> names;
-  std::vector<std::string> listing;
-  for (const Field& field : dataset.fields) {
-    if (field.shape.empty()) {
-      return BadArgument("{} has no dimension to take samples along", dataset.Context(field.name));
+// Empty where a sample is simply a row.
+std::string DescribeCut(const Field& field, const View& view, const Grid& grid) {
+  std::string text;
+  for (size_t axis = 0; axis < view.axes.size(); ++axis) {
+    const View::Axis& cut = view.axes[axis];
+    const Picks all = Picks::Range(0, 1, field.shape[axis]);
+    if (cut.dimension < 0) {
+      if (cut.picks != all)
+        text += fmt::format(", axis {} selected ({})", axis, cut.picks.Describe());
+    } else if (const Picks& origins = grid.dimensions[cut.dimension].origins;
+               axis > 0 || cut.dimension > 0 || origins != all || cut.picks.size() > 1) {
+      text += fmt::format(", axis {} as dimension {} of the samples (origins {}, window {})", axis,
+                          cut.dimension, origins.Describe(), cut.picks.Describe());
     }
-    const std::string& name = field.dimensions[0];
-    lengths.insert(field.shape[0]);
-    if (by_default && !name.empty()) names.insert(name);
-    listing.push_back(fmt::format("{} {}{}", Quoted(field.name), FormatShape(field.shape),
-                                  name.empty() ? "" : " along " + Quoted(name)));
   }
-  if (lengths.size() == 1 && names.size() <= 1) return absl::OkStatus();
-  return BadArgument(
-      "{}: the fields disagree about the first dimension; choose with fields from: {}",
-      dataset.name, Listed(listing));
+  return view.axes[0].dimension < 0 ? text + ", not along axis 0" : text;
 }
 
-absl::Status ListOutputs(bool as_stored, Sampling& sampling) {
-  for (const Field& field : sampling.dataset.fields) {
-    const std::string context = sampling.dataset.Context(field.name);
-    ElementType type = field.type;
-    if (!as_stored && (field.name == "_indices" || field.name == "_valid")) {
-      return BadArgument("{}: every batch has an array of that name; leave it out of fields",
-                         context);
-    }
-    if (!as_stored && type.is_time()) {
-      const bool calendar = type.time_unit == "Y" || type.time_unit == "M";
-      if (type.time_unit.empty() || (calendar && type.kind == Kind::kTimedelta)) {
-        return Unsupported("{}: {} has no fixed length in nanoseconds", context, type.Name());
-      }
-      type = {Kind::kInt, 8};
-    }
-    sampling.outputs.push_back(
-        {field.name, type, Shape(field.shape.begin() + 1, field.shape.end())});
+absl::Status ShapeSamples(size_t plain_fields, const SamplingOptions& options, Sampling& sampling) {
+  std::vector<Field>& fields = sampling.dataset.fields;
+  int64_t bytes = 0;
+  for (Field& field : fields) {
+    if (options.as_stored && field.shape.empty()) GiveOneRow(field);
+    bytes += Product(field.shape) * field.type.bytes;
+    if (bytes > kMaxBytes) return TooLarge("the fields are too large together");
   }
-  sampling.outputs.push_back({"_indices", {Kind::kInt, 8}});
-  sampling.outputs.push_back({"_valid", {Kind::kBool, 1}});
+  CF_ASSIGN_OR_RETURN(sampling.grid, MakeGrid(fields, options));
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (!fields[i].shape.empty()) continue;
+    GiveOneRow(fields[i]);
+    sampling.grid.views[i].axes = {{.picks = Picks::Range(0, 1, 1), .kept = false}};
+  }
+  CF_ASSIGN_OR_RETURN(sampling.outputs, MakeOutputs(fields, plain_fields, sampling.grid, options));
   return absl::OkStatus();
-}
-
-void ChooseBlocks(int64_t buffer_bytes, Sampling& sampling) {
-  OrderRule& rule = sampling.rule;
-  int64_t sample_bytes = 0;
-  std::pair<int64_t, int64_t> lead;  // its bytes in a sample, and its samples in a chunk
-  for (const Field& field : sampling.dataset.fields) {
-    if (!SamplesShareChunks(field)) continue;
-    sample_bytes += field.row_bytes();
-    lead = std::max(lead, {field.row_bytes(), field.chunk_rows()});
-  }
-  sampling.mixed_samples = rule.samples;
-  if (sample_bytes * rule.samples <= buffer_bytes) return;
-  rule.block_samples = lead.second;
-  const int64_t block_bytes = rule.block_samples * sample_bytes;
-  rule.buffer_blocks = std::max<int64_t>(1, buffer_bytes / block_bytes);
-  const int64_t blocks = CeilDiv(rule.samples, rule.block_samples);
-  sampling.mixed_samples = CeilDiv(blocks, CountGroups(rule, blocks)) * rule.block_samples;
 }
 
 std::map<std::string, std::string> Fingerprint(const Sampling& sampling,
@@ -118,43 +91,53 @@ std::map<std::string, std::string> Fingerprint(const Sampling& sampling,
     parts["seed"] = std::to_string(options.seed);
     parts["shuffle_buffer"] = std::to_string(options.shuffle_buffer_bytes);
   }
-  for (const Field& field : sampling.dataset.fields) {
+  for (size_t i = 0; i < sampling.dataset.fields.size(); ++i) {
+    const Field& field = sampling.dataset.fields[i];
     std::string& part = parts["field " + Printable(field.name)];
     part = fmt::format("{} {} in {}chunks of {}", field.type.Name(), FormatShape(field.shape),
                        field.plain() ? "plain " : "", FormatShape(field.chunk_shape));
     if (field.names_hash != 0) part += fmt::format(", file names {:016x}", field.names_hash);
+    part += DescribeCut(field, sampling.grid.views[i], sampling.grid);
   }
   return parts;
 }
 
 }  // namespace
 
-bool SamplesShareChunks(const Field& field) {
-  int64_t run_bytes = field.type.bytes;
-  for (size_t axis = 1; axis < field.shape.size(); ++axis) {
-    run_bytes *= std::min(field.chunk_shape[axis], field.shape[axis]);
-  }
-  return field.chunk_rows() > 1 && run_bytes > 0 && !(field.plain() && run_bytes >= kOwnReadBytes);
+std::vector<std::string> SamplingOptions::WantedFields() const {
+  std::vector<std::string> names;
+  std::set<std::string> seen;
+  const auto add = [&](const std::vector<std::string>& some) {
+    std::ranges::copy_if(some, std::back_inserter(names),
+                         [&](const auto& name) { return seen.insert(name).second; });
+  };
+  add(fields);
+  for (const auto& [name, members] : stack) add(members);
+  return names;
 }
 
 absl::StatusOr<Sampling> MakeSampling(const Dataset& dataset, const SamplingOptions& options) {
   if (options.shuffle_buffer_bytes < 0) {
     return BadArgument("shuffle_buffer must not be negative, got {}", options.shuffle_buffer_bytes);
   }
+  std::set<std::string> seen;
+  for (const std::string& name : options.fields) {
+    if (!seen.insert(name).second) return BadArgument("fields names {} twice", Quoted(name));
+  }
+  for (const auto& [name, members] : options.stack) {
+    if (members.empty()) return BadArgument("stack {} has no fields", Quoted(name));
+  }
   Sampling sampling{.dataset = {dataset.name, dataset.format, dataset.opened_ns}};
   std::vector<Field>& fields = sampling.dataset.fields;
-  CF_ASSIGN_OR_RETURN(fields, options.fields.empty() ? DefaultFields(dataset, sampling.warnings)
-                                                     : NamedFields(dataset, options.fields));
-  int64_t bytes = 0;
-  for (Field& field : fields) {
-    if (options.as_stored && field.shape.empty()) GiveOneRow(field);
-    bytes += Product(field.shape) * field.type.bytes;
-    if (bytes > kMaxBytes) return TooLarge("{}: the fields are too large together", dataset.name);
-  }
-  CF_RETURN_IF_ERROR(CheckSampleDimension(sampling.dataset, options.fields.empty()));
-  CF_RETURN_IF_ERROR(ListOutputs(options.as_stored, sampling));
-  sampling.rule = {.samples = fields[0].shape[0], .shuffle = options.shuffle, .seed = options.seed};
-  if (options.shuffle) ChooseBlocks(options.shuffle_buffer_bytes, sampling);
+  const std::vector<std::string> wanted = options.WantedFields();
+  CF_ASSIGN_OR_RETURN(fields, wanted.empty() ? DefaultFields(dataset, sampling.warnings)
+                                             : NamedFields(dataset, wanted));
+  CF_RETURN_IF_ERROR(Within(
+      dataset.name,
+      ShapeSamples(wanted.empty() ? fields.size() : options.fields.size(), options, sampling)));
+  sampling.rule = {
+      .samples = sampling.grid.samples(), .shuffle = options.shuffle, .seed = options.seed};
+  sampling.usages = PlanMixing(fields, sampling.grid, options.shuffle_buffer_bytes, sampling.rule);
   sampling.fingerprint = Fingerprint(sampling, options);
   return sampling;
 }

@@ -8,6 +8,7 @@
 #include <list>
 
 #include "chunkfeed/v1/feed.grpc.pb.h"
+#include "common/frame.h"
 #include "common/text.h"
 #include "common/unix_socket.h"
 #include "server/service/stream_call.h"
@@ -143,6 +144,7 @@ absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const Folder& root, Engine
                                                       const std::vector<std::string>& addresses) {
   grpc_init();  // and never shut down, which can wait ten seconds for one of its threads
   grpc::ServerBuilder builder;
+  builder.SetMaxReceiveMessageSize(kMostRequestBytes);
   if (!addresses.empty()) Configure(builder);
   std::unique_ptr<Daemon> daemon(new Daemon());
   daemon->server_ = std::make_unique<Server>(root, engine);

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "server/format/catalog.h"
+#include "server/service/sampling_options.h"
 
 namespace chunkfeed::server {
 
@@ -61,14 +62,9 @@ absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
 absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
                                  const v1::Sampling& request) {
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
-  SamplingOptions options{.fields = {request.fields().begin(), request.fields().end()},
-                          .shuffle = request.shuffle(),
-                          .seed = request.seed(),
-                          .as_stored = request.as_stored()};
-  if (request.has_shuffle_buffer_bytes())
-    options.shuffle_buffer_bytes = request.shuffle_buffer_bytes();
+  CF_ASSIGN_OR_RETURN(const SamplingOptions options, SamplingOptionsOf(request));
   CF_ASSIGN_OR_RETURN(const Dataset dataset,
-                      OpenDataset(root, request.dataset().path(), options.fields));
+                      OpenDataset(root, request.dataset().path(), options.WantedFields()));
   CF_ASSIGN_OR_RETURN(Sampling sampling, MakeSampling(dataset, options));
   CF_RETURN_IF_ERROR(engine.CheckFits(sampling));
   return sampling;
@@ -76,7 +72,7 @@ absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
 
 v1::Schema SchemaOf(const Sampling& sampling) {
   v1::Schema schema;
-  for (const Sampling::Output& output : sampling.outputs) {
+  for (const Output& output : sampling.outputs) {
     v1::Schema::Array& array = *schema.add_arrays();
     array.set_name(Printable(output.name));
     array.set_dtype(output.type.Name());

@@ -197,6 +197,21 @@ TEST_F(LoaderTest, TakesIndicesInThreeForms) {
   EXPECT_THAT(drawn.SaveState(), HasSubstr("\"epoch\":2"));
 }
 
+TEST_F(LoaderTest, CutsAndConvertsSamples) {
+  Loader loader = Ten({.batch_size = 9,
+                       .select = {{0, Slice{.start = 1}}},
+                       .window = {{0, Samples{0, 3}}},
+                       .stride = {{0, 4}},
+                       .stack = {{"x", {"data", "data"}}},
+                       .normalize = {{"x", {{{0, 1}, {2, 1}}, 2}}},
+                       .dtype = {{"x", "float64"}},
+                       .transpose = {{"x", {1, 0}}}});
+  const Batch batch = *loader.begin();
+  const std::span<double> values = batch["x"].values<double>();
+  EXPECT_THAT(std::vector(values.begin(), values.end()),
+              ElementsAre(0.5, 0, 2, 1.5, 2.5, 2, 4, 3.5));
+}
+
 TEST_F(LoaderTest, RefusesBadOptionsAtOnce) {
   const std::vector<std::pair<LoaderOptions, const char*>> cases = {
       {{}, "batch_size must be"},

@@ -161,3 +161,27 @@ def test_other_libraries_work_in_the_same_process(serve, first):
 def test_the_module_exports_only_its_entry_point():
     symbols = run("-D", "--defined-only", "-j", chunkfeed._native.__file__, program="nm").stdout
     assert symbols.split() == ["PyInit__native"]
+
+
+@pytest.mark.parametrize("stored", ["f4", "f8", "i4"])
+def test_bfloat16_rounds_as_torch_does(tmp_path, stored):
+    high = np.arange(2**16, dtype="u4") << 16
+    bits = np.concatenate([high + low for low in (0, 1, 0x7FFF, 0x8000, 0x8001, 0xFFFF)])
+    floats = bits.view("f4")
+    values = bits.view("i4") if stored == "i4" else floats[np.abs(floats) < 3.38e38].astype(stored)
+    if stored != "i4":
+        values = np.append(values, np.array([np.inf, -np.inf, np.nan], stored))
+    np.save(tmp_path / "a", values)
+    options = {"batch_size": len(values), "dtype": {"data": torch.bfloat16}}
+    (batch,) = chunkfeed.torch.Loader(tmp_path / "a.npy", **options)
+    wanted = torch.from_numpy(values).to(torch.bfloat16)
+    torch.testing.assert_close(batch["data"], wanted, rtol=0, atol=0, equal_nan=True)
+
+
+def test_a_process_group_made_after_first_use_still_gives_the_rank(monkeypatch):
+    loader = chunkfeed.torch.Loader(DATA / "ten.npy", batch_size=1)
+    assert len(loader) == 10
+    for name, value in {"is_initialized": True, "get_rank": 1, "get_world_size": 2}.items():
+        monkeypatch.setattr(torch.distributed, name, lambda value=value: value)
+    with pytest.warns(UserWarning, match="before torch.distributed was set up"):
+        assert [batch["data"].item() for batch in loader] == [1, 3, 5, 7, 9]

@@ -82,5 +82,5 @@ def test_the_gpu_check_is_small_and_runs_from_its_bundle(bundle, tmp_path):
     assert sum(file.stat().st_size for file in bundle.iterdir()) < 50 * 2**20
     options = {"env": CLEAN | {"PYTHON": sys.executable}, "cwd": tmp_path, "timeout": 600}
     report = run("--device", "cpu", "--quick", program=bundle / "run", **options).stdout
-    assert "40 of 40 cases had every byte right" in report
+    assert "40 of 40 cases had every byte right\n10 used shared memory" in report
     assert "DataLoader, 2 workers" in report

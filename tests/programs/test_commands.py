@@ -58,7 +58,7 @@ def test_probe_delivers_the_arrays_that_are_not_coordinates(weather):
     assert stats["decode_amplification"] == 0.5
     assert 'field "names" is left out' in result.stderr
     assert "string" in run("probe", weather, "--fields", "names", status=1).stderr
-    assert '"u" (10, 6)' in run("probe", weather, "--fields", "u,x", status=1).stderr
+    assert json.loads(run("probe", weather, "--fields", "u,x", "--json").stdout)["samples"] == 10
 
 
 def test_probe_takes_its_rank_from_the_environment():

@@ -189,6 +189,18 @@ def test_the_rank_is_read_at_first_use(monkeypatch):
     assert len(alone) == 5
 
 
+def test_a_batch_whose_transform_fails_is_not_counted():
+    loader = chunkfeed.Loader(TEN, batch_size=5, transform=lambda b: 1 // int(5 - b["data"][0]))
+    with pytest.raises(ZeroDivisionError):
+        list(loader)
+    assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (0, 5)
+
+
+def test_the_length_inside_a_loop_is_that_epochs():
+    loader = chunkfeed.Loader(TEN, batch_size=1, indices=[[0, 1], [2]].__getitem__)
+    assert [[len(loader) for _ in loader] for _ in range(2)] == [[2, 2], [1]]
+
+
 def test_transform_and_drop_last():
     loader = chunkfeed.Loader(
         TEN, batch_size=4, drop_last=True, transform=lambda b: b["data"].sum()

@@ -55,6 +55,15 @@ def test_a_killed_private_daemon_is_replaced_unnoticed(job):
     assert len(killed) > 1
 
 
+def test_a_job_named_after_its_loaders_were_made_meets_at_one_daemon(job, monkeypatch):
+    early = chunkfeed.Loader(WIDE, batch_size=4)
+    monkeypatch.setenv("MASTER_PORT", "1")
+    with early, chunkfeed.Loader(WIDE, batch_size=4) as late:
+        assert contents(early) == contents(late)
+        assert early.stats()["transport"] == "shared_memory"
+        eventually(lambda: len(job()) == 1)
+
+
 @pytest.mark.parametrize("rewritten", [False, True])
 def test_a_restarted_daemon_carries_on_unless_the_data_changed(daemon, serve, tmp_path, rewritten):
     loader = chunkfeed.Loader("a.npy", server=daemon.address, batch_size=4, prefetch=1)

@@ -46,6 +46,7 @@ struct DeviceMemory {
 
 std::mutex mutex;
 thread_local int context_depth = 0;
+thread_local int capture_mode = 0;
 Fence removed_fence = Fence::kNone;
 int allocations_left = INT_MAX;
 bool fail_consumer_wait = false;
@@ -221,6 +222,8 @@ int cuCtxPopCurrent_v2(void** /*context*/) {
   return Call([] { return --context_depth, 0; });
 }
 
+int cuThreadExchangeStreamCaptureMode(int* mode) { return std::swap(*mode, capture_mode), 0; }
+
 int cuCtxSynchronize() {
   return Call([] { return RunEverything(), 0; });
 }
@@ -278,6 +281,7 @@ int cuCtxRecordEvent(void* /*context*/, void* event) {
 
 int cuEventSynchronize(void* event) {
   return Call([&] {
+    if (capture_mode != 2) faults.emplace_back("a wait would spoil another thread's capture");
     if (removed_fence != Fence::kHostWaits) RunUpTo(*static_cast<Known*>(event));
     return 0;
   });

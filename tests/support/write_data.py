@@ -121,6 +121,14 @@ def random_datasets(root):
         for row, sample in enumerate(values):
             save(root / f"random/folder{i}/part{row // 11}/sample_{row}.npy", sample)
         yield f"random/folder{i}", "data", values
+    # Narrow columns, which a shuffle caches side by side.
+    group = zarr.create_group(root / "random/table.zarr")
+    for name in "abcdefg":
+        values = random_values((901, *pick((), (), (2,))), pick(*TYPES))
+        values[:100] *= pick(False, True)
+        chunks = (pick(25, 50, 50), *values.shape[1:])
+        group.create_array(name, data=values, chunks=chunks, **v3_options(chunks))
+        yield "random/table.zarr", name, values
 
 
 def named_datasets(root):

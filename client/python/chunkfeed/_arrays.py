@@ -1,8 +1,9 @@
 """Turns a batch's memory into arrays."""
 
+import importlib
 import math
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +17,21 @@ _LEGACY_DEFAULT_STREAM = 1
 _NO_STREAM = -1
 
 
+def numpy_type(name: str) -> np.dtype[Any]:
+    if name != "bfloat16":
+        return np.dtype(name)
+    try:
+        return np.dtype(cast("type[np.generic]", importlib.import_module("ml_dtypes").bfloat16))
+    except ImportError:
+        raise ValueError(
+            "NumPy has no bfloat16; install ml_dtypes, use chunkfeed.torch.Loader, or give "
+            "another dtype"
+        ) from None
+
+
 def sample_bytes(array: dict[str, Any]) -> int:
-    return int(math.prod(array["sample_shape"]) * np.dtype(array["dtype"]).itemsize)
+    item_bytes = 2 if array["dtype"] == "bfloat16" else np.dtype(array["dtype"]).itemsize
+    return int(math.prod(array["sample_shape"]) * item_bytes)
 
 
 def host_maker(dtype: np.dtype[Any], copy: bool) -> Maker:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chunkfeed import _native, _options
+from chunkfeed import _arrays, _native, _options
 
 
 def info(
@@ -36,4 +36,4 @@ def read(
     name = "" if field is None else _options.text("field", field)
     reach = json.dumps(_options.server(server, timeout))
     memory, shape, dtype = _native.read(_options.path(dataset), name, reach)
-    return np.ndarray(shape, dtype, memory)
+    return np.ndarray(shape, _arrays.numpy_type(dtype), memory)

@@ -6,13 +6,12 @@ import os
 import sys
 import warnings
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chunkfeed import _arrays, _native, _options
+from chunkfeed import _arrays, _native, _options, _shaping
 
 
 class Loader:
@@ -25,7 +24,8 @@ class Loader:
         dataset: A local path, or one under the root of `server`.
         batch_size: Samples a step, on this rank.
         server: "host:port" or "unix:PATH". By default a private daemon starts by itself.
-        fields: Names to deliver. By default, every servable array that is not a coordinate.
+        fields: Names to deliver besides the stacks. If there are neither, every servable array
+            that is not a coordinate.
         device: "cpu", or "cuda" or "cuda:N" for DLPack objects in GPU memory.
         shuffle: Whether to shuffle, anew in each epoch.
         seed: The shuffle's seed. All ranks must give the same.
@@ -36,6 +36,16 @@ class Loader:
         drop_last: True means `last_batch="drop"`.
         indices: An epoch's sample numbers, a boolean mask, or a function from the epoch to
             either. The function must give all ranks the same answer.
+        select: `{dim: int, slice or list}`, as xarray's `isel`, before anything else. A dimension
+            is a stored name or an axis number.
+        window: `{dim: length}` or `{dim: [offsets]}`. Without it a sample is one position along
+            the first dimension.
+        stride: `{dim: step}`. By default a window's length, or 1 for offsets.
+        mask_and_scale: Whether to apply CF attributes such as `scale_factor`, as xarray does.
+        stack: `{name: [fields]}`, for one array with a channel axis after the batch axis.
+        normalize: `{name: (mean, std)}`, numbers or arrays of one sample's rank. Gives float32.
+        dtype: `{name: type}`, or one type for all floats or all integers.
+        transpose: `{name: axes}`, over one sample's axes.
         transform: Applied to each batch as it is handed over.
         prefetch: Batches held ready.
         timeout: Seconds without progress before an error.
@@ -60,6 +70,14 @@ class Loader:
         last_batch: Literal["keep", "pad", "drop"] = "keep",
         drop_last: bool = False,
         indices: ArrayLike | Callable[[int], ArrayLike] | None = None,
+        select: Mapping[Any, ArrayLike | slice] | None = None,
+        window: Mapping[Any, int | Sequence[int]] | None = None,
+        stride: Mapping[Any, int] | None = None,
+        mask_and_scale: bool | None = None,
+        stack: Mapping[str, Sequence[str]] | None = None,
+        normalize: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
+        dtype: object = None,
+        transpose: Mapping[str, Sequence[int]] | None = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
         prefetch: int | None = None,
         timeout: float = 60,
@@ -74,7 +92,9 @@ class Loader:
             "server": _options.server(server, timeout),
             "batch_size": _options.integer("batch_size", batch_size),
             "fields": [] if fields is None else _options.names("fields", fields),
-            "device": _options.text("device", str(device)),
+            "device": f"cuda:{device}"
+            if type(device) is int
+            else _options.text("device", str(device)),
             "shuffle": _options.flag("shuffle", shuffle),
             "seed": _options.unsigned("seed", seed),
             "shuffle_buffer": _options.size("shuffle_buffer", shuffle_buffer),
@@ -82,6 +102,9 @@ class Loader:
             "world_size": _options.optional_integer("world_size", world_size),
             "last_batch": _options.last_batch(last_batch, drop_last),
             "prefetch": _options.optional_integer("prefetch", prefetch),
+            **_shaping.plain(
+                select, window, stride, mask_and_scale, stack, normalize, dtype, transpose
+            ),
         }
         self._dataset = _options.path(dataset)
         if server is None and not os.path.isabs(self._dataset):
@@ -111,13 +134,19 @@ class Loader:
 
     def _maker(self, dtype: str, copy: bool) -> _arrays.Maker:
         if self._plain["device"] == "cpu":
-            return _arrays.host_maker(np.dtype(dtype), copy)
+            return _arrays.host_maker(_arrays.numpy_type(dtype), copy)
         return functools.partial(_arrays.DeviceArray, dtype=dtype)
 
     def _settle_rank(self) -> None:
         distributed = sys.modules.get("torch.distributed")
-        if distributed is not None and distributed.is_available() and distributed.is_initialized():
-            _native.set_rank(self._feed, distributed.get_rank(), distributed.get_world_size())
+        if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+            return
+        if _native.set_rank(self._feed, distributed.get_rank(), distributed.get_world_size()):
+            warnings.warn(
+                "the loader was used before torch.distributed was set up, and now takes its rank "
+                "from there; a length taken earlier is out of date",
+                stacklevel=3,
+            )
 
     @property
     def batch_size(self) -> int:
@@ -229,10 +258,14 @@ class _Pass:
             arrays = _native.take(loader._feed)
             if arrays is None:
                 break
-            batch = {
-                name: make(*array)
-                for (name, make), array in zip(loader._makers, arrays, strict=True)
-            }
-            return batch if loader._transform is None else loader._transform(batch)
+            try:
+                batch = {
+                    name: make(*array)
+                    for (name, make), array in zip(loader._makers, arrays, strict=True)
+                }
+                return batch if loader._transform is None else loader._transform(batch)
+            except BaseException:
+                _native.withhold(loader._feed)
+                raise
         self._number = -1
         raise StopIteration

@@ -23,7 +23,9 @@ class Loader(_loader.Loader):
     def _maker(self, dtype: str, copy: bool) -> _arrays.Maker:
         if self._plain["device"] != "cpu":
             return _gpu_tensor
-        make = _arrays.host_maker(np.dtype(dtype), copy)
+        make = _arrays.host_maker(np.dtype("int16" if dtype == "bfloat16" else dtype), copy)
+        if dtype == "bfloat16":
+            return lambda memory, shape: torch.from_numpy(make(memory, shape)).view(torch.bfloat16)
         return lambda memory, shape: torch.from_numpy(make(memory, shape))
 
     def __iter__(self) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 #include "client/python/native/conversions.h"
 
+#include <bit>
 #include <nlohmann/json.hpp>
 
 namespace chunkfeed::python {
@@ -13,12 +14,50 @@ std::optional<int64_t> NumberIfGiven(const Json& json) {
 
 Server ServerOf(const Json& json) { return {json.at("address"), json.at("timeout")}; }
 
+// `pairs` are each a dimension and a value.
+template <typename Value, typename Convert>
+std::map<Dimension, Value> ByDimension(const Json& pairs, Convert convert) {
+  std::map<Dimension, Value> result;
+  for (const Json& pair : pairs) {
+    result[pair[0].is_string() ? Dimension(pair[0].get<std::string>()) : pair[0].get<int>()] =
+        convert(pair[1]);
+  }
+  return result;
+}
+
+template <typename Variant>
+Variant NumberOrList(const Json& json) {
+  return json.is_array() ? Variant(json.get<std::vector<int64_t>>()) : json.get<int64_t>();
+}
+
+Selection SelectionOf(const Json& json) {
+  if (!json.is_object()) return NumberOrList<Selection>(json);
+  return Slice{NumberIfGiven(json.at("start")), NumberIfGiven(json.at("stop")),
+               NumberIfGiven(json.at("step")).value_or(1)};
+}
+
+// JSON has no NaN, so the values' bits come as integers.
+Constant ConstantOf(const Json& json) {
+  std::vector<double> values;
+  for (const Json& bits : json.at("bits"))
+    values.push_back(std::bit_cast<double>(bits.get<int64_t>()));
+  return {std::move(values), json.at("shape").get<std::vector<int64_t>>()};
+}
+
+std::map<std::string, Normalization> NormalizeOf(const Json& json) {
+  std::map<std::string, Normalization> result;
+  for (const auto& [name, pair] : json.items())
+    result[name] = {ConstantOf(pair[0]), ConstantOf(pair[1])};
+  return result;
+}
+
 }  // namespace
 
 Server ServerFromJson(const std::string& text) { return ServerOf(Json::parse(text)); }
 
 LoaderOptions OptionsFromJson(const std::string& text) {
   const Json json = Json::parse(text);
+  const Json& mask = json.at("mask_and_scale");
   const Json& last_batch = json.at("last_batch");
   return {.server = ServerOf(json.at("server")),
           .batch_size = json.at("batch_size"),
@@ -32,6 +71,16 @@ LoaderOptions OptionsFromJson(const std::string& text) {
           .last_batch = last_batch == "pad"    ? LastBatch::kPad
                         : last_batch == "drop" ? LastBatch::kDrop
                                                : LastBatch::kKeep,
+          .select = ByDimension<Selection>(json.at("select"), SelectionOf),
+          .window = ByDimension<Window>(json.at("window"), NumberOrList<Window>),
+          .stride = ByDimension<int64_t>(json.at("stride"),
+                                         [](const Json& step) { return step.get<int64_t>(); }),
+          .mask_and_scale = mask.is_null() ? std::nullopt : std::optional(mask.get<bool>()),
+          .stack = json.at("stack"),
+          .normalize = NormalizeOf(json.at("normalize")),
+          .dtype = json.at("dtype"),
+          .dtype_of_kind = json.at("dtype_of_kind"),
+          .transpose = json.at("transpose"),
           .prefetch = NumberIfGiven(json.at("prefetch"))};
 }
 
@@ -59,6 +108,8 @@ std::string ToJson(const Stats& stats) {
               {"wait_seconds", stats.wait_seconds},
               {"decode_amplification", stats.decode_amplification},
               {"bottleneck", stats.bottleneck},
+              {"chunks_decoded", stats.chunks_decoded},
+              {"bytes_read", stats.bytes_read},
               {"reader", stats.reader},
               {"transport", stats.transport}}
       .dump();

@@ -55,6 +55,8 @@ inline uint8_t TypeCode(Kind kind) {
       return 1;
     case Kind::kFloat:
       return 2;
+    case Kind::kBfloat:
+      return 4;
     case Kind::kComplex:
       return 5;
     case Kind::kBool:

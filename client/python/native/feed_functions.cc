@@ -21,17 +21,23 @@ struct Handle {
   Ref indices_function;
   Mutex mutex;
   std::atomic<std::thread::id> user;
+  bool in_indices_function = false;
   std::optional<Feed> feed;
 };
 
-// Threads take turns. A wait is made of short calls, so that others get theirs.
+// Threads take turns. A wait is made of short calls, so that others get theirs. A signal's
+// handler can still run inside one, where it may only look.
 template <typename Body>
-void Use(PyObject* capsule, Body body) {
+void Use(PyObject* capsule, Body body, bool only_looks = false) {
   auto* handle = static_cast<Handle*>(PyCapsule_GetPointer(capsule, kCapsuleName));
   if (handle == nullptr) throw PythonError();
   client::Raise(client::CheckNotForked());
   if (handle->user == std::this_thread::get_id()) {
-    throw Error("the loader cannot be used from its indices function, or while it connects");
+    if (!only_looks || handle->in_indices_function) {
+      throw Error(
+          "the loader cannot be used from its indices function, or changed while it connects");
+    }
+    return WithoutGil([&] { body(handle->feed.value()); });
   }
   WithoutGil([&] {
     const MutexLock lock(handle->mutex);
@@ -67,9 +73,14 @@ Ref Open(PyObject* arguments) {
   options.on_warning = [](const std::string& /*also_in_the_schema*/) {};
   if (PyCallable_Check(indices) != 0) {
     handle->indices_function = Ref(Py_NewRef(indices));
-    options.indices_for_epoch = [indices](uint64_t epoch) {
+    options.indices_for_epoch = [indices, &inside = handle->in_indices_function](uint64_t epoch) {
       Indices result;
-      WithGil([&] { result = IndicesOf(Own(PyObject_CallFunction(indices, "K", epoch)).get()); });
+      WithGil([&] {
+        inside = true;
+        PyObject* given = PyObject_CallFunction(indices, "K", epoch);
+        inside = false;
+        result = IndicesOf(Own(given).get());
+      });
       return result;
     };
   } else if (indices != Py_None) {
@@ -96,7 +107,7 @@ Ref Call(PyObject* arguments) {
     return None();
   } else {
     Result result;
-    Use(capsule, [&](Feed& feed) { result = (feed.*kMember)(); });
+    Use(capsule, [&](Feed& feed) { result = (feed.*kMember)(); }, /*only_looks=*/true);
     if constexpr (std::is_same_v<Result, int64_t>) {
       return Own(PyLong_FromLongLong(result));
     } else if constexpr (std::is_same_v<Result, Stats>) {
@@ -127,8 +138,9 @@ Ref SetRank(PyObject* arguments) {
   long long rank = 0;
   long long world_size = 0;
   Parse(arguments, "OLL", &capsule, &rank, &world_size);
-  Use(capsule, [&](Feed& feed) { feed.SetRank(rank, world_size); });
-  return None();
+  bool changed = false;
+  Use(capsule, [&](Feed& feed) { changed = feed.SetRank(rank, world_size); });
+  return Own(PyBool_FromLong(changed ? 1 : 0));
 }
 
 Ref SetEpoch(PyObject* arguments) {
@@ -173,6 +185,7 @@ PyMethodDef* FeedFunctions() {
       {"start_epoch", Exported<Call<&Feed::StartEpoch>>, METH_VARARGS},
       {"wait", Exported<Wait>, METH_VARARGS},
       {"take", Exported<Take>, METH_VARARGS},
+      {"withhold", Exported<Call<&Feed::Withhold>>, METH_VARARGS},
       {"size", Exported<Call<&Feed::size>>, METH_VARARGS},
       {"save_state", Exported<Call<&Feed::SaveState>>, METH_VARARGS},
       {"load_state", Exported<CallWithText<&Feed::LoadState>>, METH_VARARGS},

@@ -1,5 +1,6 @@
 #include "client/python/native/glue.h"
 
+#include <cxxabi.h>
 #include <unistd.h>
 
 #include <stdexcept>
@@ -62,6 +63,8 @@ void WithGil(const std::function<void()>& body) {
   TakeGil();
   try {
     body();
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();  // as in TakeGil
   } catch (...) {
     PyEval_SaveThread();
     throw;

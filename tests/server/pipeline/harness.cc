@@ -42,7 +42,7 @@ std::vector<int64_t> Consumer::samples() const {
 bool Consumer::Matches(const TrueDataset& truth) const {
   if (truth.size() + 2 != arrays_.size()) return false;
   for (size_t i = 0; i < truth.size(); ++i) {
-    const server::Sampling::Output& output = stream_->sampling().outputs[i];
+    const server::Output& output = stream_->sampling().outputs[i];
     const TrueField& field = truth.at(output.name);
     if (output.type.Name() != field.dtype ||
         output.sample_shape != Shape(field.shape.begin() + 1, field.shape.end()) ||
@@ -60,7 +60,7 @@ Harness::Harness(server::EngineOptions options, uint64_t disk_seed,
 
 absl::StatusOr<Consumer> Harness::Open(const Job& job) {
   CF_ASSIGN_OR_RETURN(const server::Dataset dataset,
-                      OpenDataset(root, job.dataset, job.sampling.fields));
+                      OpenDataset(root, job.dataset, job.sampling.WantedFields()));
   CF_ASSIGN_OR_RETURN(server::Sampling sampling, MakeSampling(dataset, job.sampling));
   CF_RETURN_IF_ERROR(engine.CheckFits(sampling));
   server::StreamOptions options{job.batching, job.epoch, job.position};

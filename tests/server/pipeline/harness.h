@@ -35,6 +35,7 @@ class Consumer {
   std::string valid() const { return arrays_.back().substr(0, rows_); }
   bool Matches(const TrueDataset& truth) const;
 
+  const std::vector<std::string>& arrays() const { return arrays_; }
   int64_t loans() const { return loans_; }
   server::Stream& stream() const { return *stream_; }
 

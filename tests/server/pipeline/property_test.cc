@@ -11,6 +11,17 @@
 namespace chunkfeed::test {
 namespace {
 
+// ThreadSanitizer is twenty times slower, so it gets the table and every fourth of the others.
+std::vector<std::string> Datasets() {
+  std::vector<std::string> names = DatasetsUnder("random/");
+#ifdef __SANITIZE_THREAD__
+  std::erase_if(names, [i = 0](const std::string& name) mutable {
+    return ++i % 4 != 0 && name != "random/table.zarr";
+  });
+#endif
+  return names;
+}
+
 class Dice {
  public:
   explicit Dice(uint64_t seed) : random_(seed) {}
@@ -43,6 +54,24 @@ class Dice {
     }
     if (Below(3) == 0) job.position = Below(length + 1);
     return job;
+  }
+
+  // Valid for any dataset whose fields have these shapes.
+  void Shape(const TrueDataset& truth, server::SamplingOptions& options) {
+    const auto& [name, field] = *std::next(truth.begin(), Below(std::ssize(truth)));
+    options.fields = {name};
+    for (int axis = 0; axis < std::ssize(field.shape); ++axis) {
+      const int64_t length = field.shape[axis];
+      if (length > 0 && Below(2) == 0) {
+        const int64_t window = 1 + Below(length);
+        options.window.emplace_back(axis, window);
+        options.stride.emplace_back(axis, 1 + window / 2 + length / 20);
+      } else if (Below(2) == 0) {
+        options.select.emplace_back(axis, Slice{.step = OneOf({-1, 2, 5})});
+      }
+    }
+    options.stack = {{"stack", {name, name}}};
+    if (!field.dtype.starts_with("complex")) options.normalize["stack"] = {1, 3};
   }
 
  private:
@@ -79,7 +108,7 @@ void CheckOrder(const Job& job, const Consumer& consumer) {
 
 TEST(Property, StreamsEqualTheReference) {
   uint64_t seed = 0;
-  for (const std::string& dataset : DatasetsUnder("random/")) {
+  for (const std::string& dataset : Datasets()) {
     const TrueDataset truth = Truth(dataset);
     const int64_t samples = truth.begin()->second.shape[0];
     for (int round = 0; round < 3; ++round) {
@@ -101,6 +130,27 @@ TEST(Property, StreamsEqualTheReference) {
       }
       ASSERT_TRUE(harness.FreesAll());
     }
+  }
+}
+
+// The Python tests compare a well-off daemon with xarray. This compares a needy one with that.
+TEST(Property, ShapedSamplesDoNotDependOnMemoryOrTheDisk) {
+  uint64_t seed = 5000;
+  for (const std::string& dataset : Datasets()) {
+    SCOPED_TRACE(fmt::format("{}, seed {}", dataset, ++seed));
+    Dice dice(seed);
+    Job job = {
+        dataset, {.shuffle = dice.Below(2) == 0, .shuffle_buffer_bytes = 0}, {1 + dice.Below(9)}};
+    dice.Shape(Truth(dataset), job.sampling);
+    Harness roomy;
+    Harness needy(
+        {std::max(TightMemory(dataset), dataset == "random/large" ? kMiB : 256 * kKiB), 0, 3},
+        seed);
+    Consumer wanted = Must(roomy.Open(job));
+    Consumer got = Must(needy.Open(job));
+    ASSERT_EQ(wanted.Take(5), absl::OkStatus());
+    ASSERT_EQ(got.Take(5), absl::OkStatus());
+    ASSERT_TRUE(got.arrays() == wanted.arrays());
   }
 }
 
@@ -127,7 +177,7 @@ void RunUnluckyStreams(Harness& harness, const std::string& dataset, uint64_t se
 TEST(Property, FailedReadsAndCancellationsNeverGiveWrongBytes) {
   std::atomic<int> failed = 0;
   uint64_t seed = 1000;
-  for (const std::string& dataset : DatasetsUnder("random/")) {
+  for (const std::string& dataset : Datasets()) {
     ++seed;
     Harness harness(Dice(seed).Engine(), seed);
     harness.disk.failure_chance = 0.02;
@@ -143,7 +193,7 @@ TEST(Property, FailedReadsAndCancellationsNeverGiveWrongBytes) {
     harness.disk.failure_chance = 0;
     harness.Run({dataset, {}, {.batch_size = 1000}});
   }
-  EXPECT_GT(failed, 20);
+  EXPECT_GT(failed, std::ssize(Datasets()) / 5);
 }
 
 }  // namespace

@@ -133,10 +133,10 @@ TEST(Stream, WarnsWhereItsChunksCannotStayDecoded) {
               testing::ElementsAre(HasSubstr("decoded many times")));
 }
 
-TEST(Stream, ReadsOnlyTheInnerChunksThatItNeeds) {
+TEST(Stream, ReadsOnlyTheRowsThatItNeedsOfAShard) {
   Harness harness;
   harness.Run({.dataset = "shards.zarr", .indices = {{3, 100, 101, 400}}});
-  EXPECT_EQ(harness.disk.bytes, (64 * 16 + 4) + 3 * 8 * kKiB);
+  EXPECT_EQ(harness.disk.bytes, (64 * 16 + 4) + 4 * kKiB);
 }
 
 TEST(Stream, MergesNeighbouringReads) {

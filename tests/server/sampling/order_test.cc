@@ -26,6 +26,12 @@ Samples Whole(const OrderRule& rule, uint64_t epoch = 0, std::optional<Samples> 
   return Part(order, 0, order.length());
 }
 
+OrderRule Runs(int64_t samples, uint64_t seed, int64_t block_samples, int64_t buffer_blocks) {
+  OrderRule rule = {samples, true, seed, {}, buffer_blocks};
+  if (block_samples > 0) rule.bands.emplace_back(Picks::Range(0, 1, samples), block_samples);
+  return rule;
+}
+
 Samples UpTo(int64_t count) {
   Samples samples(count);
   std::iota(samples.begin(), samples.end(), 0);
@@ -36,9 +42,9 @@ Samples UpTo(int64_t count) {
 TEST(Order, HasItsGoldenValues) {
   EXPECT_THAT(Whole({10, true, 0}), ElementsAre(8, 1, 3, 7, 5, 6, 0, 4, 2, 9));
   EXPECT_THAT(Whole({10, true, 7}, 3), ElementsAre(8, 7, 2, 5, 1, 0, 4, 6, 3, 9));
-  Order blocked({1003, true, 7, 10, 12}, 3, {});
+  Order blocked(Runs(1003, 7, 10, 12), 3, {});
   EXPECT_THAT(Part(blocked, 500, 8), ElementsAre(679, 1000, 114, 345, 111, 528, 332, 142));
-  EXPECT_THAT(Whole({100, true, 1, 10, 2}, 0, Samples{90, 5, 5, 41, 17}),
+  EXPECT_THAT(Whole(Runs(100, 1, 10, 2), 0, Samples{90, 5, 5, 41, 17}),
               ElementsAre(90, 17, 41, 5, 5));
 }
 
@@ -74,7 +80,7 @@ TEST(Order, GivesEachSampleOnceFromAnyPosition) {
   std::mt19937 random(4);
   const auto below = [&](int64_t n) { return static_cast<int64_t>(random() % n); };
   for (int i = 0; i < 300; ++i) {
-    const OrderRule rule = {1 + below(900), true, random(), below(9), 1 + below(20)};
+    const OrderRule rule = Runs(1 + below(900), random(), below(9), 1 + below(20));
     std::optional<Samples> indices;
     if (i % 2 == 0)
       std::ranges::generate(indices.emplace(1 + below(500)), [&] { return below(rule.samples); });
@@ -96,7 +102,7 @@ TEST(Order, GivesEachSampleOnceFromAnyPosition) {
 
 TEST(Order, MixesWholeBlocksEightOrMoreAtATime) {
   for (const int64_t buffer_blocks : {1, 20}) {
-    Order order({1005, true, 9, 10, buffer_blocks}, 0, {});
+    Order order(Runs(1005, 9, 10, buffer_blocks), 0, {});
     size_t all_blocks = 0;
     for (int64_t position = 0; position < order.length();) {
       const Order::Group group = order.GroupAt(position);
@@ -114,7 +120,7 @@ TEST(Order, MixesWholeBlocksEightOrMoreAtATime) {
 
 TEST(Order, ReachesTheEndOfATrillionSamplesWithoutATable) {
   constexpr int64_t kSamples = 1'000'000'000'007;
-  Order order({kSamples, true, 1, 1000, 64}, 0, {});
+  Order order(Runs(kSamples, 1, 1000, 64), 0, {});
   EXPECT_EQ(order.GroupAt(kSamples - 1).end, kSamples);
   EXPECT_THAT(Part(order, kSamples - 100, 100), testing::Each(testing::Lt(kSamples)));
 }
@@ -131,7 +137,8 @@ Field FloatField(const char* name, const Shape& shape, const Shape& chunk, bool 
 
 int64_t BlockSamples(std::vector<Field> fields) {
   const SamplingOptions options{.shuffle = true, .shuffle_buffer_bytes = kMiB};
-  return test::Must(MakeSampling({.fields = std::move(fields)}, options)).rule.block_samples;
+  const OrderRule rule = test::Must(MakeSampling({.fields = std::move(fields)}, options)).rule;
+  return rule.bands.empty() ? 0 : rule.bands[0].width();
 }
 
 TEST(Sampling, ShufflesUniformlyWhereThatCostsNothing) {
@@ -145,6 +152,50 @@ TEST(Sampling, ShufflesUniformlyWhereThatCostsNothing) {
   EXPECT_EQ(BlockSamples({alone, FloatField("label", {10'000}, {500}, true),
                           FloatField("lead", {10'000, 64}, {70, 64}, true)}),
             70);
+}
+
+Sampling Windowed(std::vector<Field> fields, SamplingOptions options) {
+  options.shuffle = true;
+  options.shuffle_buffer_bytes = kMiB;
+  return test::Must(MakeSampling({.fields = std::move(fields)}, options));
+}
+
+Samples Widths(const Sampling& sampling) {
+  Samples widths;
+  for (const Bands& bands : sampling.rule.bands) widths.push_back(bands.width());
+  return widths;
+}
+
+// Saved states refer to these for good, too.
+TEST(Sampling, HasItsGoldenBlocksForWindows) {
+  const Field steps = FloatField("z", {1000, 100, 120}, {1, 100, 120}, true);
+  EXPECT_THAT(Widths(Windowed({steps}, {.window = {{0, 2}}})), ElementsAre());
+  EXPECT_THAT(Widths(Windowed({steps}, {.window = {{0, 2}}, .stride = {{0, 1}}})), ElementsAre(4));
+  EXPECT_THAT(Widths(Windowed({steps}, {.window = {{0, Samples{0, 1, 5}}}})), ElementsAre(20));
+  EXPECT_THAT(Widths(Windowed({steps}, {.window = {{0, 1}, {1, 32}, {2, 32}}})),
+              ElementsAre(1, 100, 120));
+  const Sampling crops = Windowed({FloatField("v", {900, 900}, {16, 16}, true)},
+                                  {.window = {{0, 20}, {1, 20}}, .stride = {{0, 5}, {1, 5}}});
+  EXPECT_THAT(Widths(crops), ElementsAre(208, 240));
+  Order order(crops.rule, 0, {});
+  EXPECT_THAT(Part(order, 20'000, 4), ElementsAre(9246, 18260, 7040, 2007));
+}
+
+TEST(Order, KeepsEachBoxInOneGroup) {
+  const std::vector<Picks> origins = {Picks::Range(95, -3, 30),
+                                      Picks::Of(Samples{40, 3, 4, 41, 90, 5, 17})};
+  const OrderRule rule = {210, true, 3, {Bands(origins[0], 7), Bands(origins[1], 10)}, 9};
+  Order order(rule, 0, {});
+  const Samples whole = Part(order, 0, 210);
+  EXPECT_EQ(whole, Whole(rule, 0, UpTo(210)));
+  EXPECT_THAT(whole, testing::UnorderedElementsAreArray(UpTo(210)));
+  std::map<std::pair<int64_t, int64_t>, int64_t> groups;
+  for (int64_t position = 0; position < 210; ++position) {
+    const std::pair box(origins[0][whole[position] / 7] / 7, origins[1][whole[position] % 7] / 10);
+    const int64_t group = order.GroupAt(position).number;
+    ASSERT_EQ(groups.try_emplace(box, group).first->second, group);
+  }
+  EXPECT_EQ(order.GroupAt(209).number, 5);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <iterator>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,6 +17,7 @@
 
 #include "chunkfeed/batch.h"
 #include "chunkfeed/dataset.h"
+#include "chunkfeed/shaping.h"
 
 namespace chunkfeed {
 
@@ -36,7 +38,7 @@ using Indices = std::variant<std::vector<int64_t>, std::vector<bool>>;
 struct LoaderOptions {
   Server server = {};
   int64_t batch_size = 0;  // required: samples a step, on this rank
-  // By default, every servable array that is not a coordinate.
+  // Besides the stacks. If there are neither, every servable array that is not a coordinate.
   std::vector<std::string> fields = {};
 
   // "cpu", "cuda" (the current device at the first pass, else 0) or "cuda:N".
@@ -60,6 +62,19 @@ struct LoaderOptions {
   std::optional<Indices> indices = {};
   std::function<Indices(uint64_t epoch)> indices_for_epoch = {};
 
+  // What a sample is, as in {.select = {{"level", 3}}, .window = {{"time", 2}}}.
+  std::map<Dimension, Selection> select = {};
+  std::map<Dimension, Window> window = {};
+  std::map<Dimension, int64_t> stride = {};
+
+  // What the daemon makes of it, in this order. The keys name arrays of a batch.
+  std::optional<bool> mask_and_scale = {};
+  std::map<std::string, std::vector<std::string>> stack = {};
+  std::map<std::string, Normalization> normalize = {};
+  std::map<std::string, std::string> dtype = {};
+  std::string dtype_of_kind = {};  // for all floats, or all integers, that `dtype` does not name
+  std::map<std::string, std::vector<int64_t>> transpose = {};
+
   // Batches held ready. By default, 32 MiB of them and at least 2.
   std::optional<int64_t> prefetch = {};
 
@@ -79,6 +94,8 @@ struct Stats {
   // Chunks decoded over distinct chunks needed: below 1 where the cache had some, and 1
   // where none was needed.
   double decode_amplification = 1;
+  int64_t chunks_decoded = 0;
+  int64_t bytes_read = 0;            // by the daemon, from files
   std::string bottleneck;            // "disk", "decode", "network", "gpu_copy" or "consumer"
   std::string reader;                // the daemon's: "io_uring" or "pread"
   std::string transport = "frames";  // or "shared_memory"

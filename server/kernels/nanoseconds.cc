@@ -1,4 +1,4 @@
-#include "server/pipeline/nanoseconds.h"
+#include "server/kernels/nanoseconds.h"
 
 #include <algorithm>
 #include <array>

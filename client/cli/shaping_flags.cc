@@ -1,0 +1,124 @@
+#include "client/cli/shaping_flags.h"
+
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "common/text.h"
+
+namespace chunkfeed::cli {
+namespace {
+
+using Text = std::string_view;
+
+int64_t Integer(Text text) {
+  const std::optional<int64_t> number = ParseNumber<int64_t>(text);
+  if (!number) throw std::invalid_argument(Quoted(text) + " is not an integer");
+  return *number;
+}
+
+// Brackets are optional, and a list of one needs them or a comma.
+std::vector<Text> Items(Text text) {
+  if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
+  if (text.ends_with(',')) text.remove_suffix(1);
+  return Split(text, ',');
+}
+
+std::vector<int64_t> Integers(Text text) {
+  std::vector<int64_t> numbers;
+  for (const Text item : Items(text)) numbers.push_back(Integer(item));
+  return numbers;
+}
+
+template <typename Variant>
+Variant OneOrMore(Text text) {
+  return text.find_first_of("[,") == Text::npos ? Variant(Integer(text)) : Integers(text);
+}
+
+Dimension DimensionOf(const std::string& key) {
+  const std::optional<int> axis = ParseNumber<int>(key);
+  return axis ? Dimension(*axis) : key;
+}
+
+Selection SelectionOf(Text text) {
+  const std::vector<Text> parts = Split(text, ':');
+  if (parts.size() < 2 || parts.size() > 3) return OneOrMore<Selection>(text);
+  const auto part = [&](size_t i) {
+    return i < parts.size() && !parts[i].empty() ? std::optional(Integer(parts[i])) : std::nullopt;
+  };
+  return Slice{part(0), part(1), part(2).value_or(1)};
+}
+
+// The daemon checks that the values fill the shape.
+void Flatten(const nlohmann::json& json, size_t depth, Constant& constant) {
+  if (json.is_number() && depth == constant.shape.size()) return constant.values.push_back(json);
+  if (json.is_array() && depth == constant.shape.size() && depth < 32 && constant.values.empty())
+    constant.shape.push_back(std::ssize(json));
+  if (!json.is_array() || depth == constant.shape.size() ||
+      constant.shape[depth] != std::ssize(json)) {
+    throw std::invalid_argument(
+        "a mean or deviation must be a number, or lists of them of equal length");
+  }
+  for (const nlohmann::json& item : json) Flatten(item, depth + 1, constant);
+}
+
+Normalization NormalizationOf(Text text) {
+  const nlohmann::json pair = nlohmann::json::parse("[" + std::string(text) + "]", nullptr, false);
+  if (!pair.is_array() || pair.size() != 2)
+    throw std::invalid_argument("give a mean and a deviation, with a comma");
+  Normalization result = {{{}, {}}, {{}, {}}};
+  Flatten(pair[0], 0, result.mean);
+  Flatten(pair[1], 0, result.deviation);
+  return result;
+}
+
+constexpr auto kFlags = std::to_array<ShapingFlag>({
+    {"--select", "DIM=POSITIONS", "Take part of a dimension: 3, 0:100:2 or 1,4,7",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       options.select[DimensionOf(key)] = SelectionOf(value);
+     }},
+    {"--window", "DIM=LENGTH", "A sample spans a length of a dimension, or offsets such as 0,1,5",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       options.window[DimensionOf(key)] = OneOrMore<Window>(value);
+     }},
+    {"--stride", "DIM=STEP", "From one window to the next [its length, or 1 for offsets]",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       options.stride[DimensionOf(key)] = Integer(value);
+     }},
+    {"--stack", "NAME=FIELDS", "Deliver fields as the channels of one array",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       for (const Text field : Items(value)) options.stack[key].emplace_back(field);
+     }},
+    {"--normalize", "NAME=MEAN,STD", "Numbers, or nested lists of one sample's rank",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       options.normalize[key] = NormalizationOf(value);
+     }},
+    {"--dtype", "[NAME=]TYPE", "Without a name, for all floats or all integers",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       (key.empty() ? options.dtype_of_kind : options.dtype[key]) = value;
+     }},
+    {"--transpose", "NAME=AXES", "Reorder one sample's axes, as in 2,0,1",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       options.transpose[key] = Integers(value);
+     }},
+});
+
+}  // namespace
+
+std::span<const ShapingFlag> ShapingFlags() { return kFlags; }
+
+void SetShapingFlag(const ShapingFlag& flag, Text text, LoaderOptions& options) {
+  while (true) {
+    const size_t equals = text.find('=');
+    if (equals == Text::npos && flag.form[0] == '[') return flag.set("", text, options);
+    if (equals == Text::npos || equals == 0)
+      throw std::invalid_argument(std::string("must be ") + flag.form);
+    const size_t next = text.find('=', equals + 1);
+    const size_t end = next == Text::npos ? next : text.rfind(',', next);
+    if (end < equals) throw std::invalid_argument(std::string("must be ") + flag.form);
+    flag.set(std::string(text.substr(0, equals)), text.substr(0, end).substr(equals + 1), options);
+    if (end == Text::npos) return;
+    text.remove_prefix(end + 1);
+  }
+}
+
+}  // namespace chunkfeed::cli

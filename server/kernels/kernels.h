@@ -1,0 +1,41 @@
+// The loops over elements, each compiled for several instruction sets. The best that the
+// processor has is chosen at run time, and all give the same results.
+
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "server/format/packing.h"
+
+namespace chunkfeed::server {
+
+struct KernelArguments {
+  const Packing* packing = nullptr;
+  // In the input's type: one value, or one for each element.
+  const std::byte* mean = nullptr;
+  const std::byte* deviation = nullptr;
+  bool for_each_element = false;
+};
+
+// Converts `count` elements between buffers that are apart, at any alignment. False if a
+// value does not fit.
+using Kernel = bool (*)(const std::byte* from, std::byte* to, size_t count, const KernelArguments&);
+
+enum class Operation : uint8_t {
+  // Between integers, from those to float32 and float64 and back, from any of these to bool,
+  // between float32 and each other float, and from float64 to float16.
+  kCast,
+  // From an integer or float32 to float32, or from float64 to itself.
+  kUnpack,
+  // From float32 or float64 to float32.
+  kNormalize,
+};
+
+Kernel FindKernel(Operation operation, const ElementType& from, const ElementType& to);
+
+// to[column][row] = from[row][column], for elements of 1, 2, 4 or 8 bytes. Pitches are in bytes.
+void Transpose(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch,
+               int64_t rows, int64_t columns, int64_t item_bytes);
+
+}  // namespace chunkfeed::server

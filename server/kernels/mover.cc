@@ -1,0 +1,135 @@
+#include "server/kernels/mover.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "common/copy.h"
+#include "server/kernels/kernels.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// How many boxes ahead a shuffled row is asked for, so that several misses are under way.
+constexpr size_t kPrefetchAhead = 12;
+
+template <typename Use>
+void Walk(std::span<const Axis> axes, int64_t from, int64_t to, const Use& use) {
+  if (axes.empty()) return use(from, to);
+  const Axis axis = axes[0];
+  for (int64_t i = 0; i < axis.count; ++i) {
+    Walk(axes.subspan(1), from + i * axis.from, to + i * axis.to, use);
+  }
+}
+
+// A size of 0 is known only at run time. For the others, memcpy is one instruction.
+template <size_t kBytes>
+void MoveLine(const std::byte* from, std::byte* to, Axis line, size_t bytes) {
+  if constexpr (kBytes > 0) {
+    if (line.from == 0 && line.to == kBytes) {
+      std::array<std::byte, kBytes> value;
+      std::memcpy(value.data(), from, kBytes);
+      for (int64_t i = 0; i < line.count; ++i) std::memcpy(to + i * kBytes, value.data(), kBytes);
+      return;
+    }
+  }
+  for (int64_t i = 0; i < line.count; ++i) {
+    std::memcpy(to + i * line.to, from + i * line.from, kBytes > 0 ? kBytes : bytes);
+  }
+}
+
+}  // namespace
+
+Axes Simplified(Axes axes) {
+  std::ranges::sort(axes, std::greater(), &Axis::to);
+  Axes result;
+  for (const Axis& axis : axes) {
+    if (axis.count == 1) continue;
+    if (!result.empty() && result.back().from == axis.count * axis.from &&
+        result.back().to == axis.count * axis.to &&
+        result.back().moment == axis.count * axis.moment) {
+      result.back() = {result.back().count * axis.count, axis.from, axis.to, axis.moment};
+    } else {
+      result.push_back(axis);
+    }
+  }
+  return result;
+}
+
+Mover::Mover(Axes axes, int64_t item_bytes, bool cold)
+    : axes_(Simplified(std::move(axes))), run_bytes_(item_bytes), cold_(cold) {
+  if (axes_.empty() || axes_.back().to != item_bytes) return;
+  if (axes_.back().from == item_bytes) {
+    run_bytes_ *= axes_.back().count;
+    axes_.pop_back();
+  } else if (auto* other = std::ranges::find(axes_, item_bytes, &Axis::from);
+             other != axes_.end() && item_bytes <= 8 && axes_.back().from != 0) {
+    std::rotate(other, other + 1, axes_.end() - 1);
+    transposes_ = true;
+  }
+}
+
+template <size_t kBytes>
+void Mover::MoveRuns(const std::byte* from, std::byte* to, std::span<const Start> starts) const {
+  const size_t bytes = kBytes > 0 ? kBytes : run_bytes_;
+  if (axes_.empty()) {
+    for (size_t i = 0; i < starts.size(); ++i) {
+      if (i + kPrefetchAhead < starts.size()) {
+        const std::byte* later = from + starts[i + kPrefetchAhead].from;
+        for (size_t at = 0; at < std::min<size_t>(bytes, 256); at += 64)
+          __builtin_prefetch(later + at);
+      }
+      std::memcpy(to + starts[i].to, from + starts[i].from, bytes);
+    }
+    return;
+  }
+  const auto outer = std::span(axes_).first(axes_.size() - 1);
+  for (const Start& start : starts) {
+    Walk(outer, start.from, start.to, [&](int64_t from_offset, int64_t to_offset) {
+      MoveLine<kBytes>(from + from_offset, to + to_offset, axes_.back(), bytes);
+    });
+  }
+}
+
+void Mover::Move(const std::byte* from, std::byte* to, std::span<const Start> starts) const {
+  if (transposes_) {
+    const Axis rows = axes_.back();
+    const Axis columns = axes_[axes_.size() - 2];
+    for (const Start& start : starts) {
+      Walk(std::span(axes_).first(axes_.size() - 2), start.from, start.to,
+           [&](int64_t from_offset, int64_t to_offset) {
+             Transpose(from + from_offset, rows.from, to + to_offset, columns.to, rows.count,
+                       columns.count, run_bytes_);
+           });
+    }
+    return;
+  }
+  if (streams()) {
+    for (const Start& start : starts) {
+      Walk(axes_, start.from, start.to, [&](int64_t from_offset, int64_t to_offset) {
+        CopyCold(to + to_offset, Bytes(from + from_offset, run_bytes_));
+      });
+    }
+    return;
+  }
+  switch (run_bytes_) {
+    case 1:
+      return MoveRuns<1>(from, to, starts);
+    case 2:
+      return MoveRuns<2>(from, to, starts);
+    case 4:
+      return MoveRuns<4>(from, to, starts);
+    case 8:
+      return MoveRuns<8>(from, to, starts);
+    case 16:
+      return MoveRuns<16>(from, to, starts);
+    default:
+      return MoveRuns<0>(from, to, starts);
+  }
+}
+
+void Mover::ForEachRun(Start start, absl::FunctionRef<void(int64_t, int64_t)> use) const {
+  Walk(axes_, start.from, start.to, use);
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,107 @@
+#include "server/pipeline/bundle.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "common/hash.h"
+#include "server/pipeline/gather.h"
+#include "server/pipeline/memory_pool.h"
+
+namespace chunkfeed::server {
+namespace {
+
+constexpr int64_t kWidestRowBytes = 32;
+constexpr size_t kFewestFields = 4;
+
+// Of records that stay in the first cache while each field takes its values.
+constexpr int64_t kTileBytes = 24 * kKiB;
+
+int64_t RowBytes(const Field& field) {
+  return Product(ShapeView(field.shape).subspan(1)) * field.type.bytes;
+}
+
+// A sample is one short row of one chunk.
+bool IsNarrow(const Source& source) {
+  const Field& field = source.field;
+  const Shape grid = GridOf(field.shape, field.chunk_shape);
+  return source.view.AxisOf(0) == 0 && source.view.axes[0].picks.size() == 1 &&
+         source.view.elements() > 0 && RowBytes(field) <= kWidestRowBytes &&
+         Product(grid) == grid[0];
+}
+
+}  // namespace
+
+std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
+                                           std::span<const FieldPlan> plans, int64_t most_bytes) {
+  if (sampling.grid.dimensions.size() != 1) return nullptr;
+  const std::vector<Field>& fields = sampling.dataset.fields;
+  std::vector<size_t> narrow;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (plans[i].keeps && sampling.usages[i].shared && IsNarrow(SourceOf(sampling, i)))
+      narrow.push_back(i);
+  }
+  // The length of chunk that most of them fit into, so that each of theirs is decoded once.
+  const auto fitting = [&](int64_t rows, size_t i) {
+    return rows % fields[i].chunk_shape[0] == 0 || rows >= fields[i].shape[0];
+  };
+  std::pair<size_t, int64_t> best;
+  for (const size_t i : std::span(narrow).first(std::min<size_t>(narrow.size(), 64))) {
+    const int64_t rows = fields[i].chunk_shape[0];
+    best = std::max(
+        best, {std::ranges::count_if(narrow, [&](size_t j) { return fitting(rows, j); }), rows});
+  }
+  if (best.first < kFewestFields) return nullptr;
+
+  auto bundle = std::make_unique<Bundle>();
+  bundle->offsets.assign(fields.size(), -1);
+  bundle->row_views.resize(fields.size());
+  int64_t record_bytes = 0;
+  int64_t length = INT64_MAX;
+  for (const size_t i : narrow) {
+    if (!fitting(best.second, i)) continue;
+    bundle->offsets[i] = std::exchange(record_bytes, record_bytes + RowBytes(fields[i]));
+    length = std::min(length, fields[i].shape[0]);
+    bundle->field.identity =
+        Extend(ExtendWithText(bundle->field.identity, fields[i].name), fields[i].identity);
+    View& view = bundle->row_views[i];
+    for (const int64_t extent : fields[i].shape) view.axes.push_back({Picks::Range(0, 1, extent)});
+    view.axes[0] = sampling.grid.views[i].axes[0];
+  }
+  const Picks one = Picks::Range(0, 1, 1);
+  bundle->field.shape = {length, record_bytes};
+  bundle->field.chunk_shape = {std::min(best.second, length), record_bytes};
+  bundle->field.identity = Extend(bundle->field.identity, bundle->field.chunk_shape[0]);
+  bundle->view.axes = {{one, 0, false}, {Picks::Range(0, 1, record_bytes)}};
+  bundle->every_row = {Picks::Range(0, 1, length), one};
+  const std::optional<int64_t> bytes = CheckedBytes(bundle->field.chunk_shape, 1);
+  return bytes && MemoryPool::Charge(*bytes) <= most_bytes ? std::move(bundle) : nullptr;
+}
+
+absl::Status Unbundle(const Sampling& sampling, const Bundle& bundle, Bytes records,
+                      std::span<const Part> parts) {
+  const int64_t record_bytes = bundle.record_bytes();
+  const auto rows = static_cast<int32_t>(std::ssize(records) / record_bytes);
+  const auto tile_rows = static_cast<int32_t>(std::max<int64_t>(kTileBytes / record_bytes, 64));
+  std::deque<Gatherer> gatherers;
+  std::vector<Shape> strides;
+  for (const Part& part : parts) {
+    const Field& field = sampling.dataset.fields[part.target.field];
+    gatherers.emplace_back(part);
+    strides.emplace_back(CStrides(field.shape, field.type.bytes))[0] = record_bytes;
+  }
+  for (int32_t row = 0; row < rows; row += tile_rows) {
+    const RowRun run = {
+        .from = row, .step = 1, .count = std::min(tile_rows, rows - row), .row = row};
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const size_t field = parts[i].target.field;
+      const Visit visit = {.column = parts[i].visits[0].column, .rows = {&run, 1}};
+      const absl::Status status =
+          gatherers[i].Gather(visit, &records[bundle.offsets[field]], strides[i]);
+      if (!status.ok())
+        return Within(sampling.dataset.Context(sampling.dataset.fields[field].name), status);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace chunkfeed::server

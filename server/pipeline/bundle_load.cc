@@ -1,0 +1,159 @@
+#include "server/pipeline/bundle_load.h"
+
+#include <numeric>
+
+#include "common/hash.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// Of records that stay in the second cache while each field writes its values.
+constexpr int64_t kSliceBytes = 256 * kKiB;
+
+// Fills one chunk, a slice at a time, and publishes it when the last task lets go.
+class Build : public std::enable_shared_from_this<Build> {
+ public:
+  Build(std::shared_ptr<StreamContext> context, const ChunkCache::Key& key)
+      : context_(std::move(context)),
+        bundle_(*context_->bundle),
+        key_(key),
+        claimant_(std::make_shared<ChunkCache::Claimant>()) {
+    const int64_t rows = bundle_.field.chunk_shape[0];
+    first_row_ = key.number * rows;
+    rows_ = std::min(rows, bundle_.field.shape[0] - first_row_);
+    context_->engine.cache.Open(*claimant_);
+  }
+
+  ~Build() {
+    Engine& engine = context_->engine;
+    engine.cache.Close(*claimant_, /*keep=*/false);
+    if (abandoned_) return;
+    absl::StatusOr<ChunkRef> chunk =
+        std::make_shared<const Chunk>(Chunk{std::move(buffer_), {bundle_.record_bytes(), 1}});
+    if (!status_.ok()) chunk = status_;
+    engine.cache.Publish(key_, std::exchange(chunk, nullptr));
+    engine.memory.EvictForWaiters();
+  }
+
+  void Start() {
+    const int64_t bytes = rows_ * bundle_.record_bytes();
+    context_->engine.bundles.Take(
+        MemoryPool::Charge(bytes), [self = shared_from_this(), bytes](Quota::Permit permit) {
+          Engine& engine = self->context_->engine;
+          self->permit_ = std::move(permit);
+          self->abandoned_ = self->context_->cancelled() && engine.cache.Abandon(self->key_);
+          if (self->abandoned_) return;
+          engine.memory.Take({bytes}, [self](absl::StatusOr<std::vector<Buffer>> buffers) {
+            self->status_ = buffers.status();
+            if (!buffers.ok()) return;
+            self->buffer_ = std::move(buffers->front());
+            self->FillFrom(0);
+          });
+        });
+  }
+
+ private:
+  // The first slice loads the fields' chunks, all at once. The rest find them claimed.
+  void FillFrom(int64_t row) {
+    const int64_t record_bytes = bundle_.record_bytes();
+    std::vector<int64_t> samples(
+        std::min(rows_ - row, std::max<int64_t>(kSliceBytes / record_bytes, 1024)));
+    std::iota(samples.begin(), samples.end(), first_row_ + row);
+    std::vector<Part> parts;
+    for (size_t i = 0; i < bundle_.offsets.size(); ++i) {
+      if (!bundle_.has(i)) continue;
+      const Source source = {context_->field(i), bundle_.row_views[i], {&bundle_.every_row, 1}};
+      const Target target =
+          WholeTarget(i, source.view, source.field.type.bytes, bundle_.offsets[i], record_bytes);
+      parts.push_back(PlanPart(source, target, samples, &buffer_.bytes()[row * record_bytes],
+                               [](int64_t) { return 0; }));
+    }
+    auto done = [self = shared_from_this(), next = row + std::ssize(samples)](const auto& result) {
+      self->status_ = result.status();
+      if (!result.ok() || next == self->rows_) return;
+      self->context_->engine.workers.Post([self, next] { self->FillFrom(next); });
+    };
+    Assembly::Start(context_, std::move(parts), std::move(done), claimant_);
+  }
+
+  const std::shared_ptr<StreamContext> context_;
+  const Bundle& bundle_;
+  const ChunkCache::Key key_;
+  // Its own, so that the fields' chunks go as soon as it is done.
+  const std::shared_ptr<ChunkCache::Claimant> claimant_;
+  int64_t first_row_;
+  int64_t rows_;
+  Quota::Permit permit_;
+  Buffer buffer_;
+  absl::Status status_;
+  bool abandoned_ = false;
+};
+
+// Learns the versions of the files behind a chunk, which other streams can then share, and
+// asks for it when the last task lets go.
+class Survey {
+ public:
+  Survey(std::shared_ptr<Assembly> assembly, const Part& part, const Visit& visit)
+      : assembly_(std::move(assembly)), part_(part), visit_(visit) {}
+
+  ~Survey() {
+    if (failed_) return;
+    ThreadPool& workers = assembly_->context().engine.workers;
+    workers.Post([assembly = std::move(assembly_), &part = part_, &visit = visit_,
+                  version = version_.load()] {
+      StreamContext& context = assembly->context();
+      const ChunkCache::Key key = {context.bundle->field.identity, version, visit.chunk};
+      if (assembly->Want(part, visit, key))
+        std::make_shared<Build>(context.shared_from_this(), key)->Start();
+    });
+  }
+
+  static void Look(const std::shared_ptr<Survey>& survey, size_t index, int64_t chunk) {
+    StreamContext& context = survey->assembly_->context();
+    context.engine.files.Take(1, [survey, &context, index, chunk](Quota::Permit permit) {
+      const Field& field = context.field(index);
+      const int64_t number = field.store->FileOf(chunk);
+      auto opened = [survey, index, chunk, number,
+                     permit = std::move(permit)](const absl::StatusOr<std::optional<File>>& file) {
+        if (file.ok()) {
+          survey->version_ += Extend(Extend(Extend(0, index), number),
+                                     file->has_value() ? (*file)->stamp().Hash() : 0);
+        } else {
+          survey->failed_ = true;
+          survey->assembly_->Fail(index, chunk, file.status());
+        }
+      };
+      context.engine.reader->Open(*field.folder, field.store->PathOf(number),
+                                  context.sampling.dataset.opened_ns, std::move(opened));
+    });
+  }
+
+ private:
+  std::shared_ptr<Assembly> assembly_;
+  const Part& part_;
+  const Visit& visit_;
+  std::atomic<uint64_t> version_ = 0;
+  std::atomic<bool> failed_ = false;
+};
+
+}  // namespace
+
+void FetchBundle(std::shared_ptr<Assembly> assembly, const Part& part, const Visit& visit) {
+  const StreamContext& context = assembly->context();
+  const Field& records = context.bundle->field;
+  const int64_t begin = visit.chunk * records.chunk_shape[0];
+  const int64_t end = std::min(begin + records.chunk_shape[0], records.shape[0]);
+  const auto survey = std::make_shared<Survey>(std::move(assembly), part, visit);
+  for (size_t i = 0; i < context.bundle->offsets.size(); ++i) {
+    if (!context.bundle->has(i)) continue;
+    const Field& field = context.field(i);
+    int64_t last_file = -1;
+    for (int64_t chunk = begin / field.chunk_shape[0]; chunk * field.chunk_shape[0] < end;
+         ++chunk) {
+      const int64_t file = field.store->FileOf(chunk);
+      if (std::exchange(last_file, file) != file) Survey::Look(survey, i, chunk);
+    }
+  }
+}
+
+}  // namespace chunkfeed::server

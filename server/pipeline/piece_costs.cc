@@ -1,0 +1,61 @@
+#include "server/pipeline/piece_costs.h"
+
+#include <algorithm>
+
+#include "server/pipeline/spread.h"
+
+namespace chunkfeed::server {
+namespace {
+
+// Roughly what the records of a sample, of a chunk that it touches, and of a read take.
+constexpr int64_t kSampleCost = 24;
+constexpr double kChunkCost = 512;
+constexpr double kExtentCost = 48;
+
+double Real(int64_t number) { return static_cast<double>(number); }
+
+}  // namespace
+
+PieceCosts::PieceCosts(const Sampling& sampling, int64_t all_frames)
+    : sampling_(sampling), most_(std::min(all_frames / 6, 64 * kMiB)), sample_(kSampleCost) {
+  for (size_t i = 0; i + 2 < sampling.outputs.size(); ++i) {
+    sample_ = std::min(sample_ + OfSlab(i, sampling.outputs[i].sample_shape), kMaxBytes);
+  }
+}
+
+int64_t PieceCosts::usual() const { return std::min(kTaskBytes, most_); }
+
+int64_t PieceCosts::OfSlab(size_t output, ShapeView extent) const {
+  const Output& whole = sampling_.outputs[output];
+  if (Product(extent) == 0) return 0;
+  const double share = Real(Product(extent)) / Real(Product(whole.sample_shape));
+  double cost = Real(Product(extent) * whole.type.bytes);
+  for (const Member& member : whole.members) {
+    const Field& field = sampling_.dataset.fields[member.field];
+    const Usage& usage = sampling_.usages[member.field];
+    const double bytes =
+        Real(sampling_.grid.views[member.field].elements()) * Real(field.type.bytes);
+    // Short rows of a shared chunk need next to no records of their own.
+    const bool own_chunks =
+        sampling_.grid.dimensions.size() > 1 ||
+        usage.sample_chunks >= usage.all_chunks / std::max<int64_t>(sampling_.rule.samples / 2, 1);
+    cost +=
+        share * kChunkCost * Real(std::max<int64_t>(usage.sample_chunks - (own_chunks ? 0 : 1), 0));
+    if (field.plain() && usage.run_bytes > 0)
+      cost += share * kExtentCost * std::max(bytes / Real(usage.run_bytes) - 1, 0.0);
+  }
+  return static_cast<int64_t>(std::min(cost, Real(kMaxBytes / kKiB)));
+}
+
+Shape PieceCosts::ChunkExtent(size_t output) const {
+  const Output& whole = sampling_.outputs[output];
+  const Member& member = whole.members[0];
+  Shape extent(whole.sample_shape.size(), 1);
+  for (size_t axis = 0; axis < member.axes.size(); ++axis) {
+    if (member.axes[axis] >= 0)
+      extent[member.axes[axis]] = sampling_.dataset.fields[member.field].chunk_shape[axis];
+  }
+  return extent;
+}
+
+}  // namespace chunkfeed::server

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "server/sampling/sampling.h"
+
+namespace chunkfeed::server {
+
+// The memory that pieces take: their bytes, and the records that assembling them needs.
+class PieceCosts {
+ public:
+  // `sampling` must outlive it. `all_frames` is what all streams' pieces may take.
+  PieceCosts(const Sampling& sampling, int64_t all_frames);
+
+  // Pieces aim at the usual cost. A sample that costs more than the most is split.
+  int64_t usual() const;
+  int64_t most() const { return most_; }
+  int64_t sample() const { return sample_; }
+  bool splits_samples() const { return sample_ > most_; }
+
+  // For a slab of this extent that is aligned to chunks, or lies inside one.
+  int64_t OfSlab(size_t output, ShapeView extent) const;
+
+  // Roughly how much of each of an output's axes one chunk fills.
+  Shape ChunkExtent(size_t output) const;
+
+ private:
+  const Sampling& sampling_;
+  const int64_t most_;
+  int64_t sample_;
+};
+
+}  // namespace chunkfeed::server

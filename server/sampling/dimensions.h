@@ -1,0 +1,29 @@
+// From an option's dimensions and selections to the fields' axes and positions.
+
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "chunkfeed/shaping.h"
+#include "server/format/field.h"
+#include "server/sampling/picks.h"
+
+namespace chunkfeed::server {
+
+inline constexpr int kNoAxis = -1;
+
+// For messages.
+std::string Show(const Dimension& dimension);
+std::string ShowShapes(std::span<const Field> fields);
+
+// Each field's axis, or kNoAxis. Fails if none has it, and says what they have. Where
+// `first_is_taken`, a negative number passes over the first axis of a field of lower rank,
+// such as labels beside images.
+absl::StatusOr<std::vector<int>> FindAxes(std::span<const Field> fields, const Dimension& dimension,
+                                          bool first_is_taken);
+
+absl::StatusOr<Picks> Select(const Selection& selection, int64_t length);
+
+}  // namespace chunkfeed::server

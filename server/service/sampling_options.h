@@ -1,0 +1,11 @@
+#pragma once
+
+#include "chunkfeed/v1/feed.pb.h"
+#include "common/status.h"
+#include "server/sampling/options.h"
+
+namespace chunkfeed::server {
+
+absl::StatusOr<SamplingOptions> SamplingOptionsOf(const v1::Sampling& request);
+
+}  // namespace chunkfeed::server
