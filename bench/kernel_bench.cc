@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "common/copy.h"
+#include "common/bytes.h"
 #include "common/size.h"
 #include "server/kernels/tiled_converter.h"
 
@@ -45,8 +45,7 @@ void Run(benchmark::State& state, const Case& each) {
   const Mover mover(axes, from_bytes);
   TiledConverter converter(axes, conversion,
                            {reinterpret_cast<const std::byte*>(&moments[0]),
-                            reinterpret_cast<const std::byte*>(&moments[1])},
-                           /*cold=*/state.range(0) > 1);
+                            reinterpret_cast<const std::byte*>(&moments[1])});
   int64_t turn = 0;
   for ([[maybe_unused]] const auto iteration : state) {
     const Start start = {turn * kMiB, turn * to_pitch};
@@ -56,7 +55,7 @@ void Run(benchmark::State& state, const Case& each) {
     } else {
       mover.Move(from.data(), to.data(), {&start, 1});
     }
-    FinishColdCopies();
+
     benchmark::ClobberMemory();
   }
   state.SetBytesProcessed(state.iterations() * kMiB);

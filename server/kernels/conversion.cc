@@ -42,6 +42,7 @@ void Conversion::ToNanoseconds() {
 
 void Conversion::Unpack(const Packing& packing) {
   packing_ = packing;
+  unpacks_ = packing.masked || packing.packed() || packing.type != type_;
   type_ = packing.type;
   if (!packing.masked && !packing.packed()) return;
   if (IsSmallFloat(type_)) {

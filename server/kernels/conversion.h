@@ -23,6 +23,11 @@ class Conversion {
   const ElementType& type() const { return type_; }
   bool changes_bytes() const { return !steps_.empty(); }
 
+  // For two members of one output: whether either could stand for the other.
+  bool IsLike(const Conversion& other) const {
+    return stored_ == other.stored_ && !unpacks_ && !other.unpacks_;
+  }
+
   // The size of the floats that it takes means and deviations in; 0 if it takes none.
   int64_t moment_bytes() const { return moment_bytes_; }
 
@@ -44,6 +49,7 @@ class Conversion {
   ElementType type_;
   std::vector<Step> steps_;
   Packing packing_;
+  bool unpacks_ = false;
   int64_t moment_bytes_ = 0;
 };
 

@@ -104,7 +104,7 @@ void Mover::Move(const std::byte* from, std::byte* to, std::span<const Start> st
     }
     return;
   }
-  if (streams()) {
+  if (cold_ && run_bytes_ >= 512) {
     for (const Start& start : starts) {
       Walk(axes_, start.from, start.to, [&](int64_t from_offset, int64_t to_offset) {
         CopyCold(to + to_offset, Bytes(from + from_offset, run_bytes_));

@@ -41,7 +41,7 @@ class Mover {
 
   // A run is contiguous on both sides.
   int64_t run_bytes() const { return run_bytes_; }
-  bool streams() const { return cold_ && run_bytes_ >= 512; }
+
   bool is_one_run() const { return axes_.empty(); }
   void ForEachRun(Start start, absl::FunctionRef<void(int64_t from, int64_t to)> use) const;
 

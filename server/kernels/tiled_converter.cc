@@ -12,11 +12,11 @@ constexpr int64_t kMostBoxes = 256;  // in a tile
 
 }  // namespace
 
-TiledConverter::TiledConverter(Axes axes, const Conversion& conversion, Moments moments, bool cold)
+TiledConverter::TiledConverter(Axes axes, const Conversion& conversion, Moments moments)
     : axes_(Simplified(std::move(axes))),
       conversion_(conversion),
       moments_(moments),
-      cold_(cold),
+
       full_(axes_.size(), 1) {
   if (axes_.empty()) return;
   // Some of the source's fastest axis first, so that its cache lines are used whole.
@@ -46,7 +46,7 @@ const TiledConverter::Tile& TiledConverter::TileOf(const Shape& extent) {
   const bool one_moment =
       std::ranges::all_of(pack_moments, [](const Axis& a) { return a.count == 1 || a.from == 0; });
   return tile.emplace(Tile{extent, Product(extent), one_moment, Mover(pack, from_bytes),
-                           Mover(pack_moments, moment_bytes), Mover(spread, to_bytes, cold_)});
+                           Mover(pack_moments, moment_bytes), Mover(spread, to_bytes)});
 }
 
 absl::Status TiledConverter::Convert(const std::byte* from, std::byte* to,
@@ -130,7 +130,7 @@ absl::Status TiledConverter::ConvertTile(const Tile& tile, const std::byte* from
   }
 
   const int64_t count = tile.elements * std::ssize(starts);
-  if (alone && tile.spread.is_one_run() && !tile.spread.streams())
+  if (alone && tile.spread.is_one_run())
     return conversion_.Apply(input, to + starts[0].to, count, arguments);
   CF_RETURN_IF_ERROR(conversion_.Apply(input, buffers.output.data(), count, arguments));
   tile.spread.Move(buffers.output.data(), to,

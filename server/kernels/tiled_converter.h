@@ -19,8 +19,8 @@ struct Moments {
 // Small boxes share a tile. Not thread-safe.
 class TiledConverter {
  public:
-  // `conversion` changes bytes, and must outlive it. `cold` is as for Mover.
-  TiledConverter(Axes axes, const Conversion& conversion, Moments moments, bool cold);
+  // `conversion` changes bytes, and must outlive it.
+  TiledConverter(Axes axes, const Conversion& conversion, Moments moments);
 
   absl::Status Convert(const std::byte* from, std::byte* to, std::span<const Start> starts);
 
@@ -41,7 +41,7 @@ class TiledConverter {
   const Axes axes_;
   const Conversion& conversion_;
   const Moments moments_;
-  const bool cold_;
+
   Shape full_;  // a tile's extent, away from the edges
   std::optional<Tile> full_tile_;
   std::optional<Tile> edge_tile_;

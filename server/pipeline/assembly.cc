@@ -14,6 +14,17 @@ absl::Status GatherFrom(Gatherer& gatherer, const Visit& visit, const Chunk& chu
                          chunk.cover ? &*chunk.cover : nullptr);
 }
 
+// Where a shuffle takes a few short rows from each of many chunks, every one is a cache miss.
+void Prefetch(const Part& part, const Visit& visit, const ChunkRef& chunk) {
+  if (chunk == nullptr || chunk->cover || part.row_axis != 0) return;
+  const int64_t pitch = chunk->strides[0];
+  for (const RowRun& run : visit.rows.first(std::min<size_t>(visit.rows.size(), 12))) {
+    const std::byte* row = chunk->buffer.bytes().data() + run.from * pitch;
+    for (int64_t at = 0; at < std::min<int64_t>(pitch + 63, 256); at += 64)
+      __builtin_prefetch(row + at);
+  }
+}
+
 void ListByFile(const ChunkStore& store, const Part& part, std::span<const Visit* const> visits,
                 std::vector<FileVisits>& files) {
   std::vector<std::pair<int64_t, const Visit*>> sorted;
@@ -78,6 +89,7 @@ std::vector<const Visit*> Assembly::GatherAtHand(const Part& part) {
   Gatherer gatherer(part);
   for (size_t i = 0; i < chunks.size(); ++i) {
     const Visit& visit = part.visits[i];
+    if (i + 3 < chunks.size()) Prefetch(part, part.visits[i + 3], chunks[i + 3]);
     if (chunks[i] == nullptr) {
       misses.push_back(&visit);
     } else if (!Borrow(part, visit, chunks[i])) {

@@ -29,6 +29,36 @@ bool IsNarrow(const Source& source) {
          Product(grid) == grid[0];
 }
 
+// Whether a part's one value follows those of `count` others, in the record and in the batch.
+bool Follows(const Part& first, int64_t count, const Part& part, const Bundle& bundle) {
+  const Target& a = first.target;
+  const Target& b = part.target;
+  const bool alike = a.conversion == nullptr
+                         ? b.conversion == nullptr
+                         : b.conversion != nullptr && a.conversion->IsLike(*b.conversion);
+  const int64_t to_bytes = a.conversion == nullptr ? first.item_bytes : a.conversion->type().bytes;
+  return alike && a.end.size() == 1 && b.end.size() == 1 && part.destination == first.destination &&
+         b.offset == a.offset + count * to_bytes &&
+         bundle.offsets[b.field] == bundle.offsets[a.field] + count * first.item_bytes;
+}
+
+// Moves a stack's neighbouring columns as one row.
+absl::Status UnbundleRows(std::span<const Part> parts, const std::byte* records,
+                          int64_t record_bytes, std::vector<Start> starts) {
+  const Part& first = parts[0];
+  const Target& target = first.target;
+  for (int64_t row = 0; row < std::ssize(starts); ++row)
+    starts[row] = {row * record_bytes, row * target.row_bytes + target.offset};
+  Axis columns = {std::ssize(parts), first.item_bytes, parts[1].target.offset - target.offset};
+  if (target.conversion == nullptr) {
+    Mover({columns}, first.item_bytes).Move(records, first.destination, starts);
+    return absl::OkStatus();
+  }
+  columns.moment = parts[1].target.moments.mean == target.moments.mean ? 0 : 1;
+  return TiledConverter({columns}, *target.conversion, target.moments)
+      .Convert(records, first.destination, starts);
+}
+
 }  // namespace
 
 std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
@@ -82,19 +112,31 @@ absl::Status Unbundle(const Sampling& sampling, const Bundle& bundle, Bytes reco
   const int64_t record_bytes = bundle.record_bytes();
   const auto rows = static_cast<int32_t>(std::ssize(records) / record_bytes);
   const auto tile_rows = static_cast<int32_t>(std::max<int64_t>(kTileBytes / record_bytes, 64));
+  std::vector<const Part*> singles;
+  for (size_t i = 0, count = 1; i < parts.size(); i += std::exchange(count, 1)) {
+    while (i + count < parts.size() &&
+           Follows(parts[i], static_cast<int64_t>(count), parts[i + count], bundle))
+      ++count;
+    const std::byte* first = &records[bundle.offsets[parts[i].target.field]];
+    // After a failure, taking them singly names the field.
+    if (count > 1 &&
+        UnbundleRows(parts.subspan(i, count), first, record_bytes, std::vector<Start>(rows)).ok())
+      continue;
+    for (const Part& part : parts.subspan(i, count)) singles.push_back(&part);
+  }
   std::deque<Gatherer> gatherers;
   std::vector<Shape> strides;
-  for (const Part& part : parts) {
-    const Field& field = sampling.dataset.fields[part.target.field];
-    gatherers.emplace_back(part);
+  for (const Part* part : singles) {
+    const Field& field = sampling.dataset.fields[part->target.field];
+    gatherers.emplace_back(*part);
     strides.emplace_back(CStrides(field.shape, field.type.bytes))[0] = record_bytes;
   }
   for (int32_t row = 0; row < rows; row += tile_rows) {
     const RowRun run = {
         .from = row, .step = 1, .count = std::min(tile_rows, rows - row), .row = row};
-    for (size_t i = 0; i < parts.size(); ++i) {
-      const size_t field = parts[i].target.field;
-      const Visit visit = {.column = parts[i].visits[0].column, .rows = {&run, 1}};
+    for (size_t i = 0; i < singles.size(); ++i) {
+      const size_t field = singles[i]->target.field;
+      const Visit visit = {.column = singles[i]->visits[0].column, .rows = {&run, 1}};
       const absl::Status status =
           gatherers[i].Gather(visit, &records[bundle.offsets[field]], strides[i]);
       if (!status.ok())

@@ -59,13 +59,14 @@ class Build : public std::enable_shared_from_this<Build> {
     std::vector<int64_t> samples(
         std::min(rows_ - row, std::max<int64_t>(kSliceBytes / record_bytes, 1024)));
     std::iota(samples.begin(), samples.end(), first_row_ + row);
+    const Samples listed(samples);
     std::vector<Part> parts;
     for (size_t i = 0; i < bundle_.offsets.size(); ++i) {
       if (!bundle_.has(i)) continue;
       const Source source = {context_->field(i), bundle_.row_views[i], {&bundle_.every_row, 1}};
       const Target target =
           WholeTarget(i, source.view, source.field.type.bytes, bundle_.offsets[i], record_bytes);
-      parts.push_back(PlanPart(source, target, samples, &buffer_.bytes()[row * record_bytes],
+      parts.push_back(PlanPart(source, target, listed, &buffer_.bytes()[row * record_bytes],
                                [](int64_t) { return 0; }));
     }
     auto done = [self = shared_from_this(), next = row + std::ssize(samples)](const auto& result) {

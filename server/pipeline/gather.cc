@@ -106,7 +106,7 @@ absl::Status Gatherer::Gather(const Visit& visit, const std::byte* chunk, ShapeV
       if (!known) mover_.emplace(axes, part_.item_bytes, part_.cold);
       return mover_->Move(chunk, part_.destination, starts);
     }
-    if (!known) converter_.emplace(axes, *target.conversion, target.moments, part_.cold);
+    if (!known) converter_.emplace(axes, *target.conversion, target.moments);
     status.Update(converter_->Convert(chunk, part_.destination, starts));
   });
   if (part_.cold) FinishColdCopies();

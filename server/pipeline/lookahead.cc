@@ -108,7 +108,7 @@ void Lookahead::Load(size_t field, std::span<const int64_t> samples, LastUse las
   std::vector<Part> parts;
   Part& part = parts.emplace_back(
       PlanPart(source, WholeTarget(field, source.view, source.field.type.bytes, 0, kTaskBytes),
-               samples, nullptr, last_use));
+               Samples(samples), nullptr, last_use));
   std::erase_if(part.visits,
                 [&](const Visit& visit) { return !asked_.emplace(field, visit.chunk).second; });
   for (Visit& visit : part.visits) visit.last_use.offset = INT64_MAX;

@@ -33,6 +33,7 @@ int64_t LastPosition(const StreamContext& context, const Order& order, const Cut
 
 // What fills a piece.
 struct Work {
+  const Samples samples;  // until it has been planned
   std::vector<Part> parts;
   // For the fields in the stream's bundle: the piece's records, and where their values go.
   Buffer records;
@@ -50,12 +51,12 @@ void PlanSlab(const StreamContext& context, const Order& order, const Cut& cut, 
       return LastPosition(context, order, cut, member.field, chunk);
     };
     if (context.is_bundled(member.field)) {
-      work.bundled.push_back(
-          PlanPart(source, *target, std::span(cut.samples).first(1), destination, last_use));
+      work.bundled.push_back(PlanPart(source, *target, Samples(std::span(cut.samples).first(1)),
+                                      destination, last_use));
       continue;
     }
     Part& part =
-        work.parts.emplace_back(PlanPart(source, *target, cut.samples, destination, last_use));
+        work.parts.emplace_back(PlanPart(source, *target, work.samples, destination, last_use));
     const FieldPlan& plan = context.plans[member.field];
     part.cold = (cut.memory != nullptr ? std::ssize(cut.memory->bytes) : cut.cost) >= 8 * kMiB;
     part.may_borrow = cut.may_borrow && cut.memory == nullptr && plan.lends;
@@ -92,7 +93,7 @@ void Plan(const StreamContext& context, const Order& order, std::span<const int6
     const Target target =
         WholeTarget(index, context.bundle->view, 1, 0, context.bundle->record_bytes());
     work.parts.push_back(
-        PlanPart(context.source(index), target, cut.samples, work.records.bytes().data(),
+        PlanPart(context.source(index), target, work.samples, work.records.bytes().data(),
                  [&](int64_t chunk) { return LastPosition(context, order, cut, index, chunk); }));
   }
   if (cut.ends_rows) {
@@ -137,7 +138,8 @@ void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& o
     if (!buffers.ok()) return done(buffers.status());
     Piece piece{
         .buffer = std::move(buffers->front()), .memory = cut.memory, .ends_batch = cut.ends_batch};
-    Work work{.records = buffers->size() > 1 ? std::move(buffers->back()) : Buffer()};
+    Work work{.samples = Samples(cut.samples),
+              .records = buffers->size() > 1 ? std::move(buffers->back()) : Buffer()};
     Plan(*context, order, array_offsets, cut, piece, work);
     std::vector<Part> parts = std::move(work.parts);
     auto assembled = [&context = *context, piece = std::move(piece), work = std::move(work),

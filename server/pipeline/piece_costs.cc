@@ -38,7 +38,7 @@ int64_t PieceCosts::OfSlab(size_t output, ShapeView extent) const {
     // Short rows of a shared chunk need next to no records of their own.
     const bool own_chunks =
         sampling_.grid.dimensions.size() > 1 ||
-        usage.sample_chunks >= usage.all_chunks / std::max<int64_t>(sampling_.rule.samples / 2, 1);
+        2 * Real(usage.all_chunks) > Real(usage.sample_chunks) * Real(sampling_.rule.samples);
     cost +=
         share * kChunkCost * Real(std::max<int64_t>(usage.sample_chunks - (own_chunks ? 0 : 1), 0));
     if (field.plain() && usage.run_bytes > 0)

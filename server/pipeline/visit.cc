@@ -66,14 +66,15 @@ class Planner {
   }
 
   // Samples that differ only along the row axis share their columns.
-  void Plan(std::span<const int64_t> samples, LastUse last_use) {
+  void Plan(const Samples& all, LastUse last_use) {
+    const std::span<const int64_t> samples = all.numbers;
     std::vector<size_t> starts;
     for (size_t row = 0; row < samples.size();) {
       const size_t end = moving_axes_.empty() ? samples.size() : row + 1;
       for (const int axis : moving_axes_) CutAxis(axis, OriginOf(samples[row], axis));
       part_.columns.push_back(Columns());
       starts.push_back(part_.runs.size());
-      AddRows(samples.first(end), row);
+      AddRows(samples.first(end), row, all.consecutive);
       SortByCell(std::span(part_.runs).subspan(starts.back()));
       row = end;
     }
@@ -154,7 +155,7 @@ class Planner {
     return columns;
   }
 
-  void AddRows(std::span<const int64_t> samples, size_t first) {
+  void AddRows(std::span<const int64_t> samples, size_t first, bool consecutive) {
     std::vector<RowRun>& runs = part_.runs;
     const int axis = part_.row_axis;
     const auto count = static_cast<int32_t>(samples.size());
@@ -175,12 +176,15 @@ class Planner {
     // Consecutive samples then lie evenly along the axis.
     const bool joins = sample_strides_.size() == 1 && origins.is_even() && origins.is_rising();
     const int64_t step = joins ? origins.runs()[0].step : 1;
-    runs.reserve(runs.size() + (sample_strides_.size() == 1 ? samples.size() : 0));
+    if (first == 0 && !consecutive) runs.reserve(samples.size());
     while (row < count) {
       const int64_t position = OriginOf(samples[row], axis) + offset;
       RowRun run = {position / width, position % width, step, 1, 0, row};
-      for (++row; joins && row < count && samples[row] == samples[row - 1] + 1 &&
-                  run.from + run.count * step < width;
+      if (joins && consecutive)
+        run.count =
+            static_cast<int32_t>(std::min<int64_t>(count - row, CeilDiv(width - run.from, step)));
+      for (row += run.count; joins && row < count && samples[row] == samples[row - 1] + 1 &&
+                             run.from + run.count * step < width;
            ++row) {
         ++run.count;
       }
@@ -217,7 +221,12 @@ class Planner {
 
 }  // namespace
 
-Part PlanPart(const Source& source, const Target& target, std::span<const int64_t> samples,
+Samples::Samples(std::span<const int64_t> list)
+    : numbers(list), consecutive(std::ranges::adjacent_find(list, [](int64_t a, int64_t b) {
+                                   return b != a + 1;
+                                 }) == list.end()) {}
+
+Part PlanPart(const Source& source, const Target& target, const Samples& samples,
               std::byte* destination, LastUse last_use) {
   Part part;
   part.target = target;

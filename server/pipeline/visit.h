@@ -67,10 +67,18 @@ struct Part {
   Part(Part&&) = default;
 };
 
+// Some sample numbers, looked over once for all the fields.
+struct Samples {
+  explicit Samples(std::span<const int64_t> list);
+
+  std::span<const int64_t> numbers;
+  bool consecutive;
+};
+
 // Gives the last position at which the stream may need a chunk.
 using LastUse = absl::FunctionRef<int64_t(int64_t chunk)>;
 
-Part PlanPart(const Source& source, const Target& target, std::span<const int64_t> samples,
+Part PlanPart(const Source& source, const Target& target, const Samples& samples,
               std::byte* destination, LastUse last_use);
 
 // No later sample needs the chunk.

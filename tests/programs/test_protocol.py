@@ -1,6 +1,8 @@
 """A stock gRPC client, generated from proto/ alone."""
 
 import ast
+import itertools
+import math
 import queue
 import sys
 import zlib
@@ -11,7 +13,7 @@ import pytest
 import zarr
 from conftest import DATA, REPOSITORY, run
 from grpc_tools import protoc
-from order_model import epoch_order
+from order_model import block_widths, epoch_order
 
 
 @pytest.fixture
@@ -77,6 +79,29 @@ def test_the_order_is_the_documented_one(
     order = epoch_order(indices or range(2048), 2**64 - 1, 3, block_samples, buffer_blocks)[5:]
     assert got["_indices"].tolist() == order
     assert got["data"].tobytes() == np.load(DATA / "rows.npy")[order].tobytes()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_order_of_windows_is_the_documented_one(pb, stream, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    first, spans, strides = rng.integers([[0], [1], [2]], [[9], [9], [7]], (3, 2)).tolist()
+    fields = sorted(rng.integers(7, 14, (1 + seed % 2, 2)).tolist(), reverse=True)
+    group = zarr.create_group(tmp_path / "g")
+    for i, chunks in enumerate(fields):
+        group.create_array(str(i), shape=(700, 200), chunks=chunks, dtype="u1")
+    sampling = pb.Sampling(shuffle=True, shuffle_buffer_bytes=50_000)
+    for axis in range(2):
+        sampling.select.add(dimension={"axis": axis}, slice={"start": first[axis]})
+        sampling.window.add(dimension={"axis": axis}, length=spans[axis])
+        sampling.stride.add(dimension={"axis": axis}, step=strides[axis])
+    origins = [range(first[d], n - spans[d] + 1, strides[d]) for d, n in enumerate((700, 200))]
+    widths = block_widths(origins, spans, fields)
+    boxes = [(y // widths[0], x // widths[1]) for y, x in itertools.product(*origins)]
+    reach = [min(widths[d] - 1, origins[d][-1] - first[d]) + spans[d] for d in range(2)]
+    buffer_blocks = max(1, 50_000 // (len(fields) * math.prod(reach)))
+    indices = rng.integers(len(boxes), size=300).tolist()
+    got = collect(*stream("g", tmp_path, indices, sampling))["_indices"].tolist()
+    assert got == epoch_order(indices, 0, 0, 0, buffer_blocks, boxes.__getitem__)
 
 
 def test_large_samples_span_frames(stream):

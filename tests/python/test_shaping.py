@@ -190,6 +190,7 @@ def test_a_damaged_blosc_table_is_an_error_or_harmless(tmp_path):
     values = rng.integers(9, size=(1, 8, 30_000)).astype("f4")
     options = {"chunks": values.shape, "compressors": numcodecs.Blosc("lz4", 5, 1, 2**14)}
     zarr.create_array(tmp_path / "a", data=values, zarr_format=2, **options)
+    keeper = chunkfeed.Loader(tmp_path / "a", batch_size=1)  # so that one daemon serves all
     whole, errors = (tmp_path / "a/0.0.0").read_bytes(), 0
     for at in range(4, 76, 4):
         for word in [0, 17, 2**31 - 1, 2**32 - 5]:
@@ -201,6 +202,7 @@ def test_a_damaged_blosc_table_is_an_error_or_harmless(tmp_path):
             except chunkfeed.Error as error:
                 errors += "chunk 0.0.0" in str(error)
     assert errors > 50
+    keeper.close()
 
 
 def test_a_few_crops_of_uncompressed_data_read_only_their_ranges(tmp_path):
@@ -238,13 +240,19 @@ def test_narrow_columns_are_shuffled_together_and_decoded_once(tmp_path):
     group, names = zarr.create_group(tmp_path / "g"), [f"c{i}" for i in range(9)]
     table = rng.integers(1000, size=(50_001, 9))
     for i, name in enumerate(names):
-        group.create_array(
-            name, data=table[:, i].astype("i2f4"[i % 2 * 2 :][:2]), chunks=(1000 << i % 2,)
-        )
+        values = table[:, i].astype("i2" if i < 4 else "f4")
+        group.create_array(name, data=values, chunks=(1000 << i % 2,))
     options = {"stack": {"x": names}, "dtype": {"x": "i4"}, "batch_size": 999, "shuffle": True}
     got, stats = epoch(tmp_path / "g", "x", shuffle_buffer="500kB", **options)
     assert np.array_equal(got, table)
     assert stats["decode_amplification"] == 1
+    mean = np.arange(9, dtype="f4")
+    got, _ = epoch(tmp_path / "g", "x", **options | {"normalize": {"x": (mean, 4)}, "dtype": None})
+    assert np.array_equal(got, (table - mean) / 4)
+    got, _ = epoch(tmp_path / "g", "x", stack={"x": names[4:], "y": names[:2]}, shuffle=True)
+    assert np.array_equal(got, table[:, 4:])
+    with pytest.raises(chunkfeed.Error, match='field "c0": the value .* does not fit in int8'):
+        epoch(tmp_path / "g", "x", **options | {"dtype": {"x": "i1"}})
     (tmp_path / "g/c4/c/7").write_bytes(b"no zstd")
     with pytest.raises(chunkfeed.Error, match='field "c4", chunk c/7'):
         epoch(tmp_path / "g", "x", **options)
