@@ -20,9 +20,8 @@ def report(name: str, batches: Iterable[Any]) -> None:
     counts = np.array([np.bincount(each * LABELS // SAMPLES, minlength=LABELS) for each in batches])
     shares = counts / BATCH
     entropy = -(shares * np.log2(np.where(counts > 0, shares, 1))).sum(1)
-    print(
-        f"| {name} | {(counts > 0).sum(1).mean():.1f} | {entropy.mean():.2f} | {shares.max(1).mean():.0%} |"
-    )
+    labels, commonest = (counts > 0).sum(1).mean(), shares.max(1).mean()
+    print(f"| {name} | {labels:.1f} | {entropy.mean():.2f} | {commonest:.0%} |")
 
 
 def main() -> None:

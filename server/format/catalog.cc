@@ -11,7 +11,7 @@ namespace chunkfeed::server {
 namespace {
 
 constexpr size_t kMaxEntries = 2000;
-constexpr int64_t kMaxFolders = 20'000;
+constexpr int64_t kMaxListedFolders = 20'000;
 
 // Up to this many in a folder are taken for separate arrays, such as x.npy and y.npy.
 constexpr size_t kFewFiles = 16;
@@ -47,7 +47,7 @@ absl::StatusOr<Catalog> ListDatasets(const Folder& root, const std::string& path
   Catalog catalog;
   int64_t folders = 0;
   CF_RETURN_IF_ERROR(Walk(top, [&](const std::string& folder) {
-    catalog.truncated = catalog.entries.size() >= kMaxEntries || ++folders > kMaxFolders;
+    catalog.truncated = catalog.entries.size() >= kMaxEntries || ++folders > kMaxListedFolders;
     return absl::StatusOr<std::vector<std::string>>(
         catalog.truncated ? std::vector<std::string>() : ListFolder(top, folder, catalog));
   }));

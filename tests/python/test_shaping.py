@@ -251,7 +251,7 @@ def test_narrow_columns_are_shuffled_together_and_decoded_once(tmp_path):
     assert np.array_equal(got, (table - mean) / 4)
     got, _ = epoch(tmp_path / "g", "x", stack={"x": names[4:], "y": names[:2]}, shuffle=True)
     assert np.array_equal(got, table[:, 4:])
-    with pytest.raises(chunkfeed.Error, match='field "c0": the value .* does not fit in int8'):
+    with pytest.raises(chunkfeed.Error, match=r'field "c0": the value .* does not fit in int8'):
         epoch(tmp_path / "g", "x", **options | {"dtype": {"x": "i1"}})
     (tmp_path / "g/c4/c/7").write_bytes(b"no zstd")
     with pytest.raises(chunkfeed.Error, match='field "c4", chunk c/7'):
@@ -270,7 +270,8 @@ def test_a_state_belongs_to_its_windows_but_not_to_its_conversions(weather):
 
 
 def test_probe_takes_the_options_as_flags(weather):
-    flags = "--window time=0,1,5 --stride time=2 --select level=2,0,lat=::2 --select -1=3 --stack x=z,t2m"
+    flags = "--window time=0,1,5 --stride time=2 --select level=2,0,lat=::2 --select -1=3"
+    flags += " --stack x=z,t2m"
     flags += " --normalize x=[[[1]],[[2]],[[3]]],2 --dtype x=float16 --transpose x=2,0,1"
     flags += " --fields packed --mask-and-scale --dtype float64 --json"
     stats = json.loads(run("probe", weather, *flags.split()).stdout)

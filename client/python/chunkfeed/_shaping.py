@@ -57,7 +57,7 @@ def _type_name(name: str, value: Any) -> str:
     if type(value).__module__ == "torch":
         return str(value).removeprefix("torch.")
     try:
-        return np.dtype(value).name
+        return str(np.dtype(value).name)
     except TypeError:
         return _options.text(name, value)
 
