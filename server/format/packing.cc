@@ -1,7 +1,10 @@
 #include "server/format/packing.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "common/bytes.h"
 #include "server/format/zarr_fill.h"
@@ -52,13 +55,22 @@ std::optional<double> Factor(const char* name, const Json& attributes, Packing& 
   return number.value_or(0);
 }
 
+bool CountsTime(std::string_view units) {
+  const auto unit = absl::AsciiStrToLower(std::string(units.substr(0, units.find(' '))));
+  return std::ranges::any_of(
+             std::array{"second", "minute", "hour", "day", "month", "year"},
+             [&](const char* name) { return unit.find(name) != std::string::npos; }) ||
+         unit == "s" || unit == "h" || unit == "d";
+}
+
 }  // namespace
 
 std::optional<Packing> ParsePacking(const ElementType& type, const Json& attributes,
                                     const Json& v2_fill) {
   Packing packing{.type = type};
+  const std::string units = attributes["units"].AsString().value_or("");
   const bool cf_time =
-      attributes["units"].AsString().value_or("").find(" since ") != std::string::npos;
+      type.is_integer() && units.find(" since ") != std::string::npos && CountsTime(units);
   if (!type.is_integer() && !type.is_float()) return std::nullopt;
   packing.scale = Factor("scale_factor", attributes, packing);
   packing.offset = Factor("add_offset", attributes, packing);

@@ -7,7 +7,6 @@
 namespace chunkfeed::server {
 namespace {
 
-// A chunk whose table is unusual counts as one block.
 class BloscLoad : public std::enable_shared_from_this<BloscLoad> {
  public:
   BloscLoad(std::shared_ptr<const OpenFile> file, ChunkLoad load)
@@ -25,27 +24,35 @@ class BloscLoad : public std::enable_shared_from_this<BloscLoad> {
   }
 
  private:
-  int64_t block_bytes() const { return table_ ? table_->block_bytes() : place_.decoded_bytes; }
-  int64_t room() const { return table_ ? BloscBlocks::kRoomBytes : 0; }
-  int64_t StoredBytes(int64_t block) const {
-    return table_ ? table_->StoredBytes(block) : place_.first.bytes;
+  int64_t block_bytes() const { return table_.block_bytes(); }
+  int64_t FramedBytes(int64_t block) const {
+    return BloscBlocks::kRoomBytes + table_.StoredBytes(block);
+  }
+
+  void LoadWhole() const {
+    ChunkLoad whole = load_;
+    whole.cover.reset();
+    const absl::Status fits = file_->engine().CheckLoad(LoadBytes(file_->field(), whole));
+    fits.ok() ? LoadChunks(file_, {whole}) : Fail(*file_, whole, fits);
   }
 
   // The buffers hold the stored blocks, one decoded block, and the cover.
   void Reserve() {
-    table_ = BloscBlocks::Parse(head_, place_.first.bytes, place_.decoded_bytes);
+    std::optional<BloscBlocks> table =
+        BloscBlocks::Parse(head_, place_.first.bytes, place_.decoded_bytes);
+    if (!table) return LoadWhole();
+    table_ = *std::move(table);
     std::vector<int64_t> sizes = {0, block_bytes(), cover_.bytes()};
     cover_.ForEachRange([&](int64_t from, int64_t /*to*/, int64_t bytes) {
       for (int64_t block = std::max(from / block_bytes(), blocks_.empty() ? 0 : blocks_.back() + 1);
            block * block_bytes() < from + bytes; ++block) {
         blocks_.push_back(block);
-        sizes[0] += room() + StoredBytes(block);
+        sizes[0] += FramedBytes(block);
       }
     });
     int64_t charge = 0;
     for (const int64_t size : sizes) charge += MemoryPool::Charge(size);
-    if (const absl::Status fits = file_->engine().CheckLoad(charge); !fits.ok())
-      return Fail(*file_, load_, fits);
+    if (!file_->engine().CheckLoad(charge).ok()) return LoadWhole();
     file_->engine().loads.Take(charge, [self = shared_from_this(), sizes](Quota::Permit permit) {
       self->permit_ = std::move(permit);
       const OpenFile& file = *self->file_;
@@ -65,9 +72,9 @@ class BloscLoad : public std::enable_shared_from_this<BloscLoad> {
     std::vector<Extent> extents;
     MutableBytes rest = buffers_[0].bytes();
     for (const int64_t block : blocks_) {
-      extents.push_back({place_.first.offset + (table_ ? table_->StoredOffset(block) : 0),
-                         rest.subspan(room(), StoredBytes(block))});
-      rest = rest.subspan(room() + StoredBytes(block));
+      extents.push_back({place_.first.offset + table_.StoredOffset(block),
+                         rest.first(FramedBytes(block)).subspan(BloscBlocks::kRoomBytes)});
+      rest = rest.subspan(FramedBytes(block));
     }
     file_->Read(std::move(extents), [self = shared_from_this()](absl::Status status) {
       const Clock::time_point start = Clock::now();
@@ -93,10 +100,9 @@ class BloscLoad : public std::enable_shared_from_this<BloscLoad> {
             buffers_[2].bytes().subspan(to, std::min(bytes, block_bytes() - within));
         const bool whole = into.size() == scratch.size();
         if (std::exchange(at_hand, block) != block) {
-          const MutableBytes stored = rest.first(room() + StoredBytes(block));
+          const MutableBytes stored = rest.first(FramedBytes(block));
           rest = rest.subspan(stored.size());
-          status = table_ ? table_->Decode(block, stored, whole ? into : scratch)
-                          : file_->field().codecs.Decode(stored, whole ? into : scratch, {});
+          status = table_.Decode(block, stored, whole ? into : scratch);
         }
         if (!whole) std::memcpy(into.data(), &scratch[within], into.size());
         from += std::ssize(into);
@@ -112,7 +118,7 @@ class BloscLoad : public std::enable_shared_from_this<BloscLoad> {
   const Placement& place_;
   const Cover& cover_;
   std::vector<std::byte> head_;
-  std::optional<BloscBlocks> table_;
+  BloscBlocks table_;
   std::vector<int64_t> blocks_;
   Quota::Permit permit_;
   std::vector<Buffer> buffers_;

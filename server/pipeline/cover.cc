@@ -51,7 +51,9 @@ Cover Cover::OfView(const Source& source, int64_t chunk, const Placement& placem
 
 void Cover::Add(size_t axis, int64_t from, int64_t step, int64_t count) {
   const int64_t last = from + (count - 1) * step;
-  if (count == 1 || std::abs(step) <= 1 ||
+  // A list of them all would take much memory, outside the budget.
+  const bool countless = gap_bytes_ > 0 && count > 65'536;
+  if (count == 1 || countless || std::abs(step) <= 1 ||
       (std::abs(step) - 1) * chunk_strides_[axis] < gap_bytes_) {
     return intervals_[axis].push_back({std::min(from, last), std::max(from, last) + 1});
   }

@@ -5,25 +5,6 @@
 #include "server/pipeline/memory_pool.h"
 
 namespace chunkfeed::server {
-namespace {
-
-// Shortens the leading axes first, so that a slab is contiguous in its sample.
-Shape SlabShape(const PieceCosts& costs, const Slab& whole) {
-  const Shape chunk = costs.ChunkExtent(whole.output);
-  Shape extent = whole.extent;
-  for (size_t axis = 0; axis < extent.size(); ++axis) {
-    const int64_t tile = chunk[axis];
-    while (extent[axis] > 1 && costs.OfSlab(whole.output, extent) > costs.most()) {
-      extent[axis] =
-          extent[axis] > tile ? CeilDiv(extent[axis], tile) / 2 * tile : CeilDiv(extent[axis], 2);
-    }
-  }
-  for (int64_t& length : extent) length = std::max<int64_t>(length, 1);
-  return extent;
-}
-
-}  // namespace
-
 Cutter::Cutter(const StreamContext& context, Order& order, const Steps& steps)
     : sampling_(context.sampling),
       costs_(context.costs),
@@ -40,7 +21,7 @@ Cutter::Cutter(const StreamContext& context, Order& order, const Steps& steps)
       if (plan.lends)
         row_loan_cost_ = std::min(row_loan_cost_ + MemoryPool::Charge(plan.held_bytes), kMaxBytes);
     }
-    if (costs_.splits_samples()) tiles_.push_back(SlabShape(costs_, whole_.back()));
+    if (costs_.splits_samples()) tiles_.push_back(costs_.SlabShape(whole_.back().output));
   }
   if (context.bundle != nullptr) row_cost_ += context.bundle->record_bytes();
   piece_rows_ = std::max<int64_t>(1, costs_.usual() / row_cost_);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/pipeline/field_plan.h"
+#include "server/pipeline/piece_costs.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -58,7 +59,9 @@ absl::Status Engine::CheckFits(Sampling& sampling) const {
     CF_RETURN_IF_ERROR(Within(context + ", a shard's index",
                               CheckLoad(MemoryPool::Charge(field.shared_index_bytes))));
   }
-  if (const int64_t bytes = WorkingBytes(sampling, plans); bytes > chunk_room()) {
+  const int64_t split_bytes = PieceCosts(sampling, frames.limit()).SplitChunkBytes();
+  if (const int64_t bytes = std::max(WorkingBytes(sampling, plans), split_bytes);
+      bytes > chunk_room()) {
     sampling.warnings.push_back(fmt::format(
         "{}: {} of chunks are in use at a time, more than the daemon can keep, so they will be "
         "decoded many times; raise its --memory (or CHUNKFEED_MEMORY) to {}{}",

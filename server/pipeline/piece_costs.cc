@@ -47,6 +47,38 @@ int64_t PieceCosts::OfSlab(size_t output, ShapeView extent) const {
   return static_cast<int64_t>(std::min(cost, Real(kMaxBytes / kKiB)));
 }
 
+Shape PieceCosts::SlabShape(size_t output) const {
+  const Shape chunk = ChunkExtent(output);
+  Shape extent = sampling_.outputs[output].sample_shape;
+  for (size_t axis = 0; axis < extent.size(); ++axis) {
+    const int64_t tile = chunk[axis];
+    while (extent[axis] > 1 && OfSlab(output, extent) > most_) {
+      extent[axis] =
+          extent[axis] > tile ? CeilDiv(extent[axis], tile) / 2 * tile : CeilDiv(extent[axis], 2);
+    }
+  }
+  for (int64_t& length : extent) length = std::max<int64_t>(length, 1);
+  return extent;
+}
+
+int64_t PieceCosts::SplitChunkBytes() const {
+  double most = 0;
+  for (size_t i = 0; splits_samples() && i + 2 < sampling_.outputs.size(); ++i) {
+    const Output& output = sampling_.outputs[i];
+    const Field& field = sampling_.dataset.fields[output.members[0].field];
+    const Shape slab = SlabShape(i);
+    const Shape chunk = ChunkExtent(i);
+    // All along the axes after the first on which a slab is shorter than a chunk.
+    double chunks = 0;
+    for (size_t axis = 0; axis < slab.size(); ++axis) {
+      chunks *= Real(CeilDiv(output.sample_shape[axis], chunk[axis]));
+      if (chunks == 0 && slab[axis] < std::min(chunk[axis], output.sample_shape[axis])) chunks = 1;
+    }
+    if (!field.plain()) most = std::max(most, chunks * Real(field.chunk_bytes()));
+  }
+  return static_cast<int64_t>(std::min(most, Real(kMaxBytes)));
+}
+
 Shape PieceCosts::ChunkExtent(size_t output) const {
   const Output& whole = sampling_.outputs[output];
   const Member& member = whole.members[0];

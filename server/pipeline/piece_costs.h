@@ -19,10 +19,15 @@ class PieceCosts {
   // For a slab of this extent that is aligned to chunks, or lies inside one.
   int64_t OfSlab(size_t output, ShapeView extent) const;
 
-  // Roughly how much of each of an output's axes one chunk fills.
-  Shape ChunkExtent(size_t output) const;
+  // The extent of an output's slabs. Leading axes are shortened first, so that they are contiguous.
+  Shape SlabShape(size_t output) const;
+
+  // The chunks that have to stay decoded because several slabs of a sample cut through each.
+  int64_t SplitChunkBytes() const;
 
  private:
+  // Roughly how much of each of an output's axes one chunk fills.
+  Shape ChunkExtent(size_t output) const;
   const Sampling& sampling_;
   const int64_t most_;
   int64_t sample_;

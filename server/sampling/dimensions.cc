@@ -54,7 +54,8 @@ std::string ShowShapes(std::span<const Field> fields) {
 absl::StatusOr<std::vector<int>> FindAxes(std::span<const Field> fields, const Dimension& dimension,
                                           bool first_is_taken) {
   const auto rank_of = [](const Field& field) { return static_cast<int>(field.shape.size()); };
-  const int most_rank = rank_of(*std::ranges::max_element(fields, {}, rank_of));
+  const Field& most = *std::ranges::max_element(fields, {}, rank_of);
+  const int most_rank = rank_of(most);
   std::vector<int> axes;
   for (const Field& field : fields) {
     const int rank = rank_of(field);
@@ -74,8 +75,16 @@ absl::StatusOr<std::vector<int>> FindAxes(std::span<const Field> fields, const D
             "the fields differ in rank, so give a name, 0 or a negative number, not {}: {}", axis,
             ShowShapes(fields));
       }
-      if (axis < 0)
-        axis = axis + rank == 0 && rank < most_rank && first_is_taken ? kNoAxis : axis + rank;
+      if (axis < 0 && axis + rank == 0 && rank < most_rank) {
+        const std::string& own = field.dimensions[0];
+        const std::string& other = most.dimensions[axis + most_rank];
+        const bool named = !own.empty() && !other.empty();
+        const bool same = named ? own == other
+                                : !first_is_taken && field.shape[0] == most.shape[axis + most_rank];
+        axis = same ? 0 : kNoAxis;
+      } else if (axis < 0) {
+        axis += rank;
+      }
     }
     axes.push_back(axis >= 0 && axis < rank ? axis : kNoAxis);
   }

@@ -18,9 +18,9 @@ inline constexpr int kNoAxis = -1;
 std::string Show(const Dimension& dimension);
 std::string ShowShapes(std::span<const Field> fields);
 
-// Each field's axis, or kNoAxis. Fails if none has it, and says what they have. Where
-// `first_is_taken`, a negative number passes over the first axis of a field of lower rank,
-// such as labels beside images.
+// Each field's axis, or kNoAxis. Fails if none has it, and says what they have. A negative
+// number passes over the first axis of a field of lower rank, such as labels beside images, if its
+// name or length shows it to be another dimension, or without names if `first_is_taken`.
 absl::StatusOr<std::vector<int>> FindAxes(std::span<const Field> fields, const Dimension& dimension,
                                           bool first_is_taken);
 

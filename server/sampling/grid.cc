@@ -27,7 +27,10 @@ absl::StatusOr<Picks> OffsetsOf(const Window& window, int64_t length) {
   }
   Offsets offsets = std::get<Offsets>(window);
   if (offsets.empty()) return BadArgument("a list of offsets must not be empty");
-  for (int64_t& offset : offsets) offset = std::clamp(offset, -kMaxBytes, kMaxBytes);
+  for (const int64_t offset : offsets) {
+    if (offset < -kMaxBytes || offset > kMaxBytes)
+      return BadArgument("the offset {} is too large", offset);
+  }
   return Picks::Of(offsets);
 }
 

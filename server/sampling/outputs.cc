@@ -1,6 +1,7 @@
 #include "server/sampling/outputs.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -74,6 +75,12 @@ absl::Status Normalize(const Normalization& given, Output& output) {
                           [](double value) { return static_cast<float>(value) == 0; })) {
     return BadArgument("a deviation is 0; give 1 where the values do not vary");
   }
+  for (const Constant* constant : {&given.mean, &given.deviation}) {
+    const auto odd = std::ranges::find_if(
+        constant->values, [](double value) { return !std::isfinite(static_cast<float>(value)); });
+    if (odd != constant->values.end())
+      return BadArgument("{} is no finite float32; give 0 and 1 where the data is missing", *odd);
+  }
   Shape shape = output.sample_shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (means[axis] == 0 && deviations[axis] == 0) shape[axis] = 1;
@@ -91,11 +98,17 @@ absl::Status Normalize(const Normalization& given, Output& output) {
           constant->values[std::inner_product(at.begin(), at.end(), strides->begin(), int64_t{0})]);
     }
   }
-  output.moments32.assign(output.moments64.begin(), output.moments64.end());
+
   output.moment_strides = CStrides(shape, 1);
   for (size_t axis = 0; axis < shape.size(); ++axis)
     output.moment_strides[axis] *= shape[axis] == 1 ? 0 : 1;
   for (Member& member : output.members) CF_RETURN_IF_ERROR(member.conversion.Normalize());
+  const auto used = [&](int64_t bytes) {
+    return std::ranges::any_of(
+        output.members, [bytes](const Member& m) { return m.conversion.moment_bytes() == bytes; });
+  };
+  if (used(4)) output.moments32.assign(output.moments64.begin(), output.moments64.end());
+  if (!used(8)) output.moments64 = std::vector<double>();
   return absl::OkStatus();
 }
 

@@ -65,6 +65,23 @@ std::string DescribeCut(const Field& field, const View& view, const Grid& grid) 
   return view.axes[0].dimension < 0 ? text + ", not along axis 0" : text;
 }
 
+// Their lengths agree, which may be by chance.
+void WarnOfUnlikeDimensions(Sampling& sampling) {
+  for (size_t d = 0; d < sampling.grid.dimensions.size(); ++d) {
+    std::set<std::string> names;
+    for (size_t i = 0; i < sampling.grid.views.size(); ++i) {
+      const int axis = sampling.grid.views[i].AxisOf(d);
+      const std::vector<std::string>& own = sampling.dataset.fields[i].dimensions;
+      if (axis >= 0 && !own[axis].empty()) names.insert(Quoted(own[axis]));
+    }
+    if (names.size() < 2) continue;
+    sampling.warnings.push_back(
+        fmt::format("{}: samples pair up positions along unlike dimensions, {}; name one in window "
+                    "if the others should come whole",
+                    sampling.dataset.name, Listed(std::vector(names.begin(), names.end()))));
+  }
+}
+
 absl::Status ShapeSamples(size_t plain_fields, const SamplingOptions& options, Sampling& sampling) {
   std::vector<Field>& fields = sampling.dataset.fields;
   int64_t bytes = 0;
@@ -135,6 +152,7 @@ absl::StatusOr<Sampling> MakeSampling(const Dataset& dataset, const SamplingOpti
   CF_RETURN_IF_ERROR(Within(
       dataset.name,
       ShapeSamples(wanted.empty() ? fields.size() : options.fields.size(), options, sampling)));
+  WarnOfUnlikeDimensions(sampling);
   sampling.rule = {
       .samples = sampling.grid.samples(), .shuffle = options.shuffle, .seed = options.seed};
   sampling.usages = PlanMixing(fields, sampling.grid, options.shuffle_buffer_bytes, sampling.rule);

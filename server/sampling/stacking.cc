@@ -68,7 +68,8 @@ absl::StatusOr<Output> Stack(std::span<const Output> parts, std::span<const Fiel
     const std::optional<int> extra = ExtraAxis(labels, common);
     if (!extra && !Fit(labels, common)) {
       return BadArgument(
-          "a sample of {} is {} and one of {} is {}; they must have the same axes, or one more",
+          "a sample of {} is {} and one of {} is {}; they must have the same axes, windowed alike, "
+          "or one more",
           Quoted(least.name), FormatShape(least.sample_shape), Quoted(part.name),
           FormatShape(part.sample_shape));
     }

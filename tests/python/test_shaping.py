@@ -1,6 +1,7 @@
 """What cutting and converting cost, how they refuse, and their edges."""
 
 import json
+import warnings
 
 import numcodecs
 import numpy as np
@@ -66,7 +67,7 @@ def weather(tmp_path_factory):
         ({"fields": None, "mask_and_scale": True}, 'disagree about the first dimension.*"land"'),
         ({"stack": {"x": ["z", "nope"]}}, 'the fields are: .*"t2m"'),
         ({"stack": {"x": ["z", "t2m"]}}, "has float32 and float64; give it a dtype"),
-        ({"stack": {"x": ["z", "time"]}}, "the same axes, or one more"),
+        ({"stack": {"x": ["z", "time"]}}, "the same axes, windowed alike"),
         ({"stack": {"z": ["z"]}}, 'two arrays of a batch would be called "z"'),
         ({"normalize": {"q": (0, 1)}}, 'normalize names "q", but a batch has "z", "t2m"'),
         (
@@ -74,6 +75,7 @@ def weather(tmp_path_factory):
             r"\(3,\) does not suit a sample of shape \(3, 12, 8\)",
         ),
         ({"normalize": {"z": (0, 0)}}, "a deviation is 0"),
+        ({"normalize": {"z": (np.nan, 1)}}, "nan is no finite float32"),
         ({"dtype": {"z": "float8"}}, '"float8" is none of bool'),
         ({"dtype": {"z": "complex64"}}, "float32 cannot be made complex64"),
         ({"dtype": bool}, "must be a float or an integer"),
@@ -107,6 +109,26 @@ def test_a_mask_is_not_cut_into_samples_although_it_has_as_many_rows(weather):
     assert np.array_equal(land, [chunkfeed.read(weather, "land")] * 12)
 
 
+def test_a_negative_axis_reaches_a_mask_by_its_name(weather):
+    options = {"fields": ["land", "t2m"], "window": {"time": 1, -2: 6}, "select": {-1: 0}}
+    land, _ = epoch(weather, "land", **options)
+    assert np.array_equal(land[:2].ravel(), chunkfeed.read(weather, "land")[:, 0])
+
+
+def test_unlike_dimensions_of_one_length_are_warned_of(weather):
+    with pytest.warns(UserWarning, match='unlike dimensions, "lat", "time"'):
+        chunkfeed.Loader(weather, batch_size=1, fields=["time", "land"])
+
+
+def test_slabs_that_cut_through_too_many_chunks_are_warned_of(tmp_path, monkeypatch):
+    monkeypatch.setenv("CHUNKFEED_MEMORY", "16MiB")
+    zarr.create_array(tmp_path / "a", shape=(2, 2000, 4000), chunks=(1, 25, 4000), dtype="f4")
+    with warnings.catch_warnings(action="error"):
+        chunkfeed.Loader(tmp_path / "a", batch_size=1)
+    with pytest.warns(UserWarning, match="decoded many times"):
+        chunkfeed.Loader(tmp_path / "a", batch_size=1, transpose={"data": (1, 0)})
+
+
 def test_one_dtype_changes_only_its_kind_and_times_are_not_masked(weather):
     options = {"fields": ["z", "t2m", "packed", "land", "time"], "mask_and_scale": True}
     batch = next(iter(chunkfeed.Loader(weather, batch_size=3, dtype=np.float16, **options)))
@@ -123,6 +145,9 @@ def test_negative_axes_pass_over_labels(tmp_path):
     (batch,) = chunkfeed.Loader(tmp_path / "g", **options)
     assert np.array_equal(batch["x"], x[..., [5, 0]].reshape(10, 1, 2, 2))
     assert batch["y"].tolist() == [[i // 2] for i in range(10)]
+    options["window"] = {-2: 2}
+    (batch,) = chunkfeed.Loader(tmp_path / "g", **options)
+    assert batch["y"].tolist() == [list(range(5))] * 2
 
 
 @pytest.mark.parametrize(
@@ -160,6 +185,7 @@ def test_overflow_is_an_error_that_gives_the_value(tmp_path, stored, value, want
         (3, "i1", {"_Unsigned": "true", "_FillValue": 2, "scale_factor": [2]}, [0, 494, np.nan]),
         (3, "i2", {"add_offset": 1}, [1, -8, 3]),
         (2, "i2", {"_ARRAY_DIMENSIONS": ["n"]}, [np.nan, -9, 2]),
+        (3, "i2", {"units": "mm since midnight", "_FillValue": 2}, [0, -9, np.nan]),
         (2, "i2", {}, [0, -9, 2]),
     ],
 )

@@ -52,8 +52,8 @@ def _constants(name: str, value: Any) -> list[dict[str, object]]:
 
 def _type_name(name: str, value: Any) -> str:
     """Takes NumPy's and torch's types, and any name that NumPy has for one."""
-    if value is None:
-        raise _options.wrong_type(name, "a type", value)
+    if value is None or (isinstance(value, str) and not value):
+        raise TypeError(f"{name} must be a type, got {value!r}")
     if type(value).__module__ == "torch":
         return str(value).removeprefix("torch.")
     try:
