@@ -18,7 +18,8 @@ find_package(Protobuf REQUIRED)
 
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(uring REQUIRED IMPORTED_TARGET liburing)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc libzstd libdeflate libisal)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET blosc libzstd libdeflate libisal liblz4 liblzma)
+find_package(BZip2 REQUIRED)
 
 # A shared libgrpc crashes a process that loads another gRPC, such as Python's grpcio, since
 # the two export the same unique symbols. So its archives are linked in and hidden. Debian's

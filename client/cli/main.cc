@@ -80,6 +80,14 @@ void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
       ->type_name("NUMBERS")
       ->delimiter(',')
       ->allow_extra_args(false);
+  const auto set_missing = [&options](const std::string& name) {
+    options.missing_chunks = name == "error" ? MissingChunks::kError : MissingChunks::kFill;
+  };
+  command
+      .add_option_function<std::string>("--missing-chunks", set_missing,
+                                        "What an absent Zarr chunk means [fill]")
+      ->type_name("")
+      ->check(CLI::IsMember({"fill", "error"}));
   command.add_option("--prefetch", options.prefetch, "Batches held ready [automatic]")
       ->check(kAboveZero);
 }

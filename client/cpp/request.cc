@@ -43,6 +43,7 @@ absl::StatusOr<v1::Sampling> SamplingOf(const LoaderOptions& options) {
   Set(options.fields, sampling.mutable_fields());
   sampling.set_shuffle(options.shuffle);
   sampling.set_seed(options.seed);
+  sampling.set_missing_chunks_are_errors(options.missing_chunks == MissingChunks::kError);
   CF_ASSIGN_OR_RETURN(const int64_t buffer_bytes,
                       Within("shuffle_buffer", ParseSize(options.shuffle_buffer)));
   sampling.set_shuffle_buffer_bytes(buffer_bytes);

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "common/bytes.h"
@@ -9,7 +11,7 @@
 
 namespace chunkfeed::server {
 
-// Undoes one step from bytes to bytes: a compressor or a checksum. Thread-safe.
+// Undoes one step from bytes to bytes: a compressor, a checksum or a filter. Thread-safe.
 class Codec {
  public:
   virtual ~Codec() = default;
@@ -26,13 +28,37 @@ class Codec {
   virtual int64_t EncodedBound(int64_t bytes) const { return bytes + bytes / 64 + 1024; }
 };
 
-// By its name in Zarr metadata. The error lists the known names.
-absl::StatusOr<std::shared_ptr<const Codec>> NewCodec(std::string_view name);
+using CodecRef = std::shared_ptr<const Codec>;
 
-std::shared_ptr<const Codec> NewBlosc();
-std::shared_ptr<const Codec> NewCrc32c();
-std::shared_ptr<const Codec> NewGzip();
-std::shared_ptr<const Codec> NewZlib();
-std::shared_ptr<const Codec> NewZstd();
+// A codec as Zarr's metadata gives it.
+struct CodecSpec {
+  std::string name;  // without "numcodecs."
+  // As text, since writers quote numbers. Nested ones are named like "filters.0.id".
+  std::map<std::string, std::string> parameters;
+
+  std::string Get(const std::string& key, const std::string& otherwise = "") const {
+    const auto found = parameters.find(key);
+    return found == parameters.end() ? otherwise : found->second;
+  }
+
+  // For a parameter that is absent or has the wrong form.
+  absl::Status Bad(const std::string& key) const;
+};
+
+// Null for one whose decoding changes nothing. The error lists the known names.
+absl::StatusOr<CodecRef> NewCodec(const CodecSpec& spec);
+
+CodecRef NewBlosc();
+CodecRef NewBz2();
+CodecRef NewCrc32c();
+CodecRef NewGzip();
+CodecRef NewLz4();
+CodecRef NewPackBits();
+CodecRef NewZlib();
+CodecRef NewZstd();
+absl::StatusOr<CodecRef> NewChecksum(const CodecSpec& spec);
+absl::StatusOr<CodecRef> NewFilter(const CodecSpec& spec);
+absl::StatusOr<CodecRef> NewLzma(const CodecSpec& spec);
+absl::StatusOr<CodecRef> NewShuffle(const CodecSpec& spec);
 
 }  // namespace chunkfeed::server

@@ -1,17 +1,28 @@
 #include "server/codec/codec_chain.h"
 
+#include <algorithm>
+
 namespace chunkfeed::server {
 
-absl::Status CodecChain::Append(std::string_view name) {
-  constexpr size_t kMostCodecs = 6;  // keeps the sum of their bounds inside 64 bits
+absl::Status CodecChain::Append(const CodecSpec& spec) {
+  CF_ASSIGN_OR_RETURN(CodecRef codec, NewCodec(spec));
+  return codec == nullptr ? absl::OkStatus() : Append(std::move(codec));
+}
+
+absl::Status CodecChain::Append(CodecRef codec) {
+  constexpr size_t kMostCodecs = 12;
   if (codecs_.size() == kMostCodecs) return Unsupported("more than {} codecs", kMostCodecs);
-  CF_ASSIGN_OR_RETURN(std::shared_ptr<const Codec> codec, NewCodec(name));
+
   codecs_.push_back(std::move(codec));
   return absl::OkStatus();
 }
 
 int64_t CodecChain::Bound(size_t steps, int64_t decoded_bytes) const {
-  for (size_t i = 0; i < steps; ++i) decoded_bytes = codecs_[i]->EncodedBound(decoded_bytes);
+  for (size_t i = 0; i < steps; ++i) {
+    // Far beyond any memory, and far inside 64 bits.
+    constexpr int64_t kMostBytes = int64_t{1} << 52;
+    decoded_bytes = codecs_[i]->EncodedBound(std::min(decoded_bytes, kMostBytes));
+  }
   return decoded_bytes;
 }
 

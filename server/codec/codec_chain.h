@@ -1,7 +1,7 @@
 #pragma once
 
 #include <memory>
-#include <string_view>
+
 #include <vector>
 
 #include "server/codec/codec.h"
@@ -12,7 +12,8 @@ namespace chunkfeed::server {
 class CodecChain {
  public:
   // In the order in which they were applied when writing.
-  absl::Status Append(std::string_view name);
+  absl::Status Append(const CodecSpec& spec);
+  absl::Status Append(CodecRef codec);
 
   bool empty() const { return codecs_.empty(); }
   bool is_blosc_alone() const { return codecs_.size() == 1 && codecs_[0]->is_blosc(); }

@@ -74,7 +74,7 @@ struct Field {
   std::vector<std::string> codec_names;  // for people
   bool c_order = true;
 
-  // The element that a missing chunk is full of. Empty where a missing file is an error.
+  // The element that a missing chunk is full of. Empty where a missing one is an error.
   std::vector<std::byte> fill;
 
   // The size of a file's index where several chunks share it, so that it is worth keeping.

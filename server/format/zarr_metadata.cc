@@ -19,7 +19,31 @@ absl::Status SettleTile(const ZarrMetadata& metadata, Shape& tile, const char* w
   return absl::OkStatus();
 }
 
+// No codec's parameters go deeper than a list of objects.
+void Flatten(const std::string& name, const Json& value, int depth, CodecSpec& spec) {
+  const std::string prefix = name.empty() ? "" : name + ".";
+  if (value.is_null() || depth > 3) return;
+  if (value.is_object()) {
+    for (const std::string& key : value.keys()) Flatten(prefix + key, value[key], depth + 1, spec);
+  } else if (value.is_array()) {
+    int index = 0;
+    for (const Json& item : value.items())
+      Flatten(prefix + std::to_string(index++), item, depth + 1, spec);
+  } else {
+    const std::optional<__int128_t> whole = value.AsInteger();
+    spec.parameters[name] =
+        whole ? fmt::format("{}", *whole) : value.AsString().value_or(value.Show());
+  }
+}
+
 }  // namespace
+
+CodecSpec ParseCodec(std::string_view name, const Json& configuration) {
+  CodecSpec spec = {
+      std::string(name.substr(name.starts_with("numcodecs.") ? name.find('.') + 1 : 0))};
+  Flatten("", configuration, 0, spec);
+  return spec;
+}
 
 absl::Status BadMember(const Json& parent, std::string_view key, std::string_view expected) {
   if (parent[key].is_null()) return Damaged("\"{}\" is missing; expected {}", key, expected);

@@ -7,22 +7,28 @@
 #include <vector>
 
 #include "common/element_type.h"
+#include "server/codec/codec.h"
 #include "server/format/json.h"
 #include "server/format/zarr_keys.h"
 
 namespace chunkfeed::server {
 
+struct ZarrMetadata;
+
 // How an array of elements became bytes.
 struct ChunkEncoding {
   Shape axis_order;  // the axes as stored, slowest first
   bool big_endian = false;
-  std::vector<std::string> codecs;  // from bytes to bytes, in the order applied
+  // If the chunk, with its axes in that order, was first made into a shard.
+  std::shared_ptr<const ZarrMetadata> shard;
+  std::vector<CodecSpec> codecs;  // from bytes to bytes, in the order applied
 };
 
 struct Sharding {
   Shape shard_shape;
   ChunkEncoding index;
   bool index_at_start = false;
+  Shape axis_order;  // of the index, slowest first
 };
 
 struct ZarrMetadata {
@@ -46,6 +52,9 @@ absl::Status BadMember(const Json& parent, std::string_view key, std::string_vie
 // Checks what both versions require of the shapes. A chunk length of 0, which
 // zarr-python gives an empty axis, becomes 1.
 absl::Status SettleShapes(ZarrMetadata& metadata);
+
+// `configuration` may hold other members than the parameters.
+CodecSpec ParseCodec(std::string_view name, const Json& configuration);
 
 // A list of names, with "" for any that is not a string.
 std::vector<std::string> ParseNames(const Json& names);

@@ -2,6 +2,8 @@
 
 #include "server/format/zarr_store.h"
 
+#include "server/format/shard_codec.h"
+
 namespace chunkfeed::server {
 namespace {
 
@@ -28,10 +30,10 @@ bool IsCOrder(const ZarrMetadata& metadata) {
 
 class PlainStore : public ChunkStore {
  public:
-  explicit PlainStore(const ZarrMetadata& metadata)
+  PlainStore(const ZarrMetadata& metadata, bool raw)
       : keys_(metadata.keys),
         grid_(GridOf(metadata.shape, metadata.chunk_shape)),
-        raw_(metadata.encoding.codecs.empty()),
+        raw_(raw),
         decoded_{.decoded_bytes = Product(metadata.chunk_shape) * metadata.type.bytes,
                  .strides = IsCOrder(metadata) ? CStrides(metadata.chunk_shape, metadata.type.bytes)
                                                : StoredStrides(metadata),
@@ -71,8 +73,9 @@ class PlainStore : public ChunkStore {
 
 class ShardedStore final : public PlainStore {
  public:
-  ShardedStore(const ZarrMetadata& metadata, const Sharding& sharding)
-      : PlainStore(metadata),
+  ShardedStore(const ZarrMetadata& metadata, const Sharding& sharding, bool raw)
+      : PlainStore(metadata, raw),
+        axis_order_(sharding.axis_order),
         shard_grid_(GridOf(metadata.shape, sharding.shard_shape)),
         inner_grid_(GridOf(sharding.shard_shape, metadata.chunk_shape)),
         checksum_(sharding.index.codecs.empty() ? nullptr : NewCrc32c()),
@@ -84,9 +87,9 @@ class ShardedStore final : public PlainStore {
   int64_t FileOf(int64_t chunk) const override { return Find(chunk).shard; }
   std::string PathOf(int64_t file) const override { return Key(file, shard_grid_); }
   std::string NameOf(int64_t chunk) const override {
-    const Slot slot = Find(chunk);
-    return fmt::format("shard {}, chunk {}", Key(slot.shard, shard_grid_),
-                       FormatShape(Unravel(slot.entry, inner_grid_)));
+    Shape inside = Unravel(chunk, grid());
+    for (size_t axis = 0; axis < inside.size(); ++axis) inside[axis] %= inner_grid_[axis];
+    return fmt::format("shard {}, chunk {}", Key(FileOf(chunk), shard_grid_), FormatShape(inside));
   }
 
   absl::StatusOr<ByteRange> IndexOf(const FileStamp& file) const override {
@@ -129,7 +132,8 @@ class ShardedStore final : public PlainStore {
     Slot slot;
     for (size_t axis = 0; axis < coordinates.size(); ++axis) {
       slot.shard = slot.shard * shard_grid_[axis] + coordinates[axis] / inner_grid_[axis];
-      slot.entry = slot.entry * inner_grid_[axis] + coordinates[axis] % inner_grid_[axis];
+      const int64_t stored = axis_order_[axis];
+      slot.entry = slot.entry * inner_grid_[stored] + coordinates[stored] % inner_grid_[stored];
     }
     return slot;
   }
@@ -139,6 +143,7 @@ class ShardedStore final : public PlainStore {
     return big_endian_ ? __builtin_bswap64(word) : word;
   }
 
+  const Shape axis_order_;
   const Shape shard_grid_;
   const Shape inner_grid_;
   const std::shared_ptr<const Codec> checksum_;
@@ -153,17 +158,26 @@ absl::StatusOr<Field> ZarrField(const ZarrMetadata& metadata) {
               .shape = metadata.shape,
               .dimensions = metadata.dimensions,
               .chunk_shape = metadata.chunk_shape,
-              .codec_names = metadata.encoding.codecs,
+
               .c_order = IsCOrder(metadata),
               .fill = metadata.fill};
   if (field.dimensions.size() != field.shape.size())
     field.dimensions.assign(field.shape.size(), "");
-  for (const std::string& name : field.codec_names) CF_RETURN_IF_ERROR(field.codecs.Append(name));
+  if (metadata.encoding.shard) {
+    CF_ASSIGN_OR_RETURN(Field shard, ZarrField(*metadata.encoding.shard));
+    field.codec_names = shard.codec_names;
+    CF_RETURN_IF_ERROR(
+        field.codecs.Append(NewShardCodec(std::move(shard), metadata.encoding.big_endian)));
+  }
+  for (const CodecSpec& codec : metadata.encoding.codecs) {
+    CF_RETURN_IF_ERROR(field.codecs.Append(codec));
+    field.codec_names.push_back(codec.name);
+  }
   if (!metadata.sharding) {
-    field.store = std::make_shared<PlainStore>(metadata);
+    field.store = std::make_shared<PlainStore>(metadata, field.codecs.empty());
     return field;
   }
-  auto store = std::make_shared<ShardedStore>(metadata, *metadata.sharding);
+  auto store = std::make_shared<ShardedStore>(metadata, *metadata.sharding, field.codecs.empty());
   field.shared_index_bytes = store->index_bytes();
   field.store = std::move(store);
   field.codec_names.emplace_back("sharded");

@@ -10,19 +10,19 @@
 namespace chunkfeed::server {
 namespace {
 
-// A filter may be a compressor too. Any other kind is refused when the chain is made.
-absl::StatusOr<std::vector<std::string>> ParseCodecs(const Json& document) {
+// A filter may be a compressor too.
+absl::StatusOr<std::vector<CodecSpec>> ParseCodecs(const Json& document) {
   const Json filters = document["filters"];
   if (!filters.is_null() && !filters.is_array()) return BadMember(document, "filters", "a list");
   std::vector<Json> codecs = filters.items();
   if (!document["compressor"].is_null()) codecs.push_back(document["compressor"]);
-  std::vector<std::string> names;
+  std::vector<CodecSpec> specs;
   for (const Json& codec : codecs) {
     const std::optional<std::string> name = codec["id"].AsString();
     if (!name) return Damaged("the codec {} has no \"id\"", codec.Show());
-    names.push_back(*name);
+    specs.push_back(ParseCodec(*name, codec));
   }
-  return names;
+  return specs;
 }
 
 // NCZarr keeps paths such as "/time" here.

@@ -3,11 +3,10 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 
 #include "common/text.h"
 #include "server/format/zarr_fill.h"
-#include "server/format/zarr_metadata.h"
+#include "server/format/zarr_v3_codecs.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -15,13 +14,6 @@ namespace {
 constexpr auto kMembers = std::to_array<std::string_view>(
     {"attributes", "chunk_grid", "chunk_key_encoding", "codecs", "data_type", "dimension_names",
      "fill_value", "node_type", "shape", "storage_transformers", "zarr_format"});
-
-constexpr std::string_view kSharding = "sharding_indexed";
-
-// An extension point is a bare name, or an object with a name and a configuration.
-std::string NameOf(const Json& extension) {
-  return extension.AsString().value_or(extension["name"].AsString().value_or(""));
-}
 
 absl::Status CheckMembers(const Json& document) {
   if (document["zarr_format"].AsInteger() != 3) return BadMember(document, "zarr_format", "3");
@@ -68,71 +60,6 @@ absl::StatusOr<KeyEncoding> ParseKeys(const Json& document) {
   return KeyEncoding{.prefixed = name == "default", .separator = separator == "." ? '.' : '/'};
 }
 
-// Stored axis i is the incoming array's axis order[i].
-absl::Status Transpose(const Json& configuration, Shape& axes) {
-  Shape identity(axes.size());
-  std::iota(identity.begin(), identity.end(), 0);
-  std::optional<Shape> order = configuration["order"].AsShape();
-  // Drafts of the specification allowed these two.
-  if (configuration["order"].AsString() == "C") order = identity;
-  if (configuration["order"].AsString() == "F") order = Shape(identity.rbegin(), identity.rend());
-  if (!order || !std::ranges::is_permutation(*order, identity)) {
-    return BadMember(configuration, "order", "each of the array's axes once");
-  }
-  for (int64_t& axis : *order) axis = axes[axis];
-  axes = *order;
-  return absl::OkStatus();
-}
-
-absl::StatusOr<ChunkEncoding> ParseCodecs(const Json& parent, std::string_view key, size_t rank) {
-  ChunkEncoding encoding{.axis_order = Shape(rank)};
-  std::iota(encoding.axis_order.begin(), encoding.axis_order.end(), 0);
-  bool have_bytes = false;
-  for (const Json& codec : parent[key].items()) {
-    const std::string name = NameOf(codec);
-    const Json configuration = codec["configuration"];
-    if (have_bytes) {
-      encoding.codecs.push_back(name);
-    } else if (name == "transpose") {
-      CF_RETURN_IF_ERROR(Transpose(configuration, encoding.axis_order));
-    } else if (name == "bytes" || name == "endian") {
-      const Json endian = configuration["endian"];
-      encoding.big_endian = endian.AsString() == "big";
-      if (!encoding.big_endian && !endian.is_null() && endian.AsString() != "little") {
-        return BadMember(configuration, "endian", R"("little" or "big")");
-      }
-      have_bytes = true;
-    } else if (name == kSharding) {
-      return Unsupported(
-          "shards inside shards, or with other codecs around them, are not supported");
-    } else {
-      return Unsupported("codec {} is not supported before \"bytes\"", Quoted(name));
-    }
-  }
-  if (!have_bytes) return BadMember(parent, key, "a list with the \"bytes\" codec");
-  return encoding;
-}
-
-absl::Status ParseSharding(const Json& configuration, ZarrMetadata& metadata) {
-  const size_t rank = metadata.shape.size();
-  const std::optional<Shape> inner = configuration["chunk_shape"].AsShape();
-  if (!inner) return BadMember(configuration, "chunk_shape", "a list of sizes");
-  const Json location = configuration["index_location"];
-  if (!location.is_null() && location.AsString() != "start" && location.AsString() != "end") {
-    return BadMember(configuration, "index_location", R"("start" or "end")");
-  }
-  CF_ASSIGN_OR_RETURN(metadata.encoding, ParseCodecs(configuration, "codecs", rank));
-  CF_ASSIGN_OR_RETURN(const ChunkEncoding index,
-                      ParseCodecs(configuration, "index_codecs", rank + 1));
-  if (!std::ranges::is_sorted(index.axis_order) ||
-      (!index.codecs.empty() && index.codecs != std::vector<std::string>{"crc32c"})) {
-    return Unsupported("a shard's index may have only the codecs \"bytes\" and \"crc32c\"");
-  }
-  metadata.sharding = {std::exchange(metadata.chunk_shape, *inner), index,
-                       location.AsString() == "start"};
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 absl::StatusOr<ZarrMetadata> ParseZarrV3(const Json& document) {
@@ -151,14 +78,8 @@ absl::StatusOr<ZarrMetadata> ParseZarrV3(const Json& document) {
                         .chunk_shape = *chunks};
   CF_ASSIGN_OR_RETURN(metadata.type, ParseType(document));
   CF_ASSIGN_OR_RETURN(metadata.keys, ParseKeys(document));
-  const std::vector<Json> codecs = document["codecs"].items();
-  if (codecs.size() == 1 && NameOf(codecs[0]) == kSharding) {
-    CF_RETURN_IF_ERROR(ParseSharding(codecs[0]["configuration"], metadata));
-  } else {
-    CF_ASSIGN_OR_RETURN(metadata.encoding, ParseCodecs(document, "codecs", shape->size()));
-  }
-  CF_RETURN_IF_ERROR(SettleShapes(metadata));
   CF_ASSIGN_OR_RETURN(metadata.fill, ParseFill(document["fill_value"], metadata.type));
+  CF_RETURN_IF_ERROR(ParseV3Codecs(document, metadata));
   return metadata;
 }
 

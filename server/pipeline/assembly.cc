@@ -116,7 +116,8 @@ void Assembly::FinishFrom(const Part& part, const Visit& visit, const Chunk& chu
 }
 
 void Assembly::FinishMissing(const Part& part, const Visit& visit) {
-  End(part, visit, Gatherer(part).Fill(visit, context_->field(part.target.field).fill));
+  const Bytes fill = context_->field(part.target.field).fill;
+  End(part, visit, fill.empty() ? NotFound("it is missing") : Gatherer(part).Fill(visit, fill));
 }
 
 bool Assembly::Want(const Part& part, const Visit& visit, const ChunkCache::Key& key) {

@@ -91,8 +91,8 @@ std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
     if (!fitting(best.second, i)) continue;
     bundle->offsets[i] = std::exchange(record_bytes, record_bytes + RowBytes(fields[i]));
     length = std::min(length, fields[i].shape[0]);
-    bundle->field.identity =
-        Extend(ExtendWithText(bundle->field.identity, fields[i].name), fields[i].identity);
+    bundle->field.identity = Extend(ExtendWithText(bundle->field.identity, fields[i].name),
+                                    fields[i].identity + fields[i].fill.size());
     View& view = bundle->row_views[i];
     for (const int64_t extent : fields[i].shape) view.axes.push_back({Picks::Range(0, 1, extent)});
     view.axes[0] = sampling.grid.views[i].axes[0];

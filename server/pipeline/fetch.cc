@@ -37,7 +37,6 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
  private:
   absl::Status Opened(std::optional<File> file) {
     if (!file) {
-      if (field_.fill.empty()) return NotFound("the file is gone");
       for (const Visit* visit : visits_.visits) assembly_->FinishMissing(part_, *visit);
       return absl::OkStatus();
     }

@@ -18,6 +18,8 @@ struct SamplingOptions {
   int64_t shuffle_buffer_bytes = kGiB;
   bool as_stored = false;  // times keep their unit, and a 0-d field is one sample
 
+  bool missing_chunks_are_errors = false;
+
   std::vector<std::pair<Dimension, Selection>> select;
   std::vector<std::pair<Dimension, Window>> window;
   std::vector<std::pair<Dimension, int64_t>> stride;

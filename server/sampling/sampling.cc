@@ -153,6 +153,9 @@ absl::StatusOr<Sampling> MakeSampling(const Dataset& dataset, const SamplingOpti
       dataset.name,
       ShapeSamples(wanted.empty() ? fields.size() : options.fields.size(), options, sampling)));
   WarnOfUnlikeDimensions(sampling);
+  if (options.missing_chunks_are_errors) {
+    for (Field& field : fields) field.fill.clear();
+  }
   sampling.rule = {
       .samples = sampling.grid.samples(), .shuffle = options.shuffle, .seed = options.seed};
   sampling.usages = PlanMixing(fields, sampling.grid, options.shuffle_buffer_bytes, sampling.rule);

@@ -39,6 +39,7 @@ absl::StatusOr<SamplingOptions> SamplingOptionsOf(const v1::Sampling& request) {
                           .shuffle = request.shuffle(),
                           .seed = request.seed(),
                           .as_stored = request.as_stored(),
+                          .missing_chunks_are_errors = request.missing_chunks_are_errors(),
                           .dtype_of_kind = request.dtype_of_kind()};
   if (request.has_shuffle_buffer_bytes())
     options.shuffle_buffer_bytes = request.shuffle_buffer_bytes();

@@ -47,6 +47,7 @@ class Loader:
         dtype: `{name: type}`, or one type for all floats or all integers.
         transpose: `{name: axes}`, over one sample's axes.
         transform: Applied to each batch as it is handed over.
+        missing_chunks: "error" treats an absent Zarr chunk as damage, instead of "fill".
         prefetch: Batches held ready.
         timeout: Seconds without progress before an error.
 
@@ -79,6 +80,7 @@ class Loader:
         dtype: object = None,
         transpose: Mapping[str, Sequence[int]] | None = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
+        missing_chunks: Literal["fill", "error"] = "fill",
         prefetch: int | None = None,
         timeout: float = 60,
     ) -> None:
@@ -101,6 +103,7 @@ class Loader:
             "rank": _options.optional_integer("rank", rank),
             "world_size": _options.optional_integer("world_size", world_size),
             "last_batch": _options.last_batch(last_batch, drop_last),
+            "missing_chunks": _options.choice("missing_chunks", missing_chunks, "fill", "error"),
             "prefetch": _options.optional_integer("prefetch", prefetch),
             **_shaping.plain(
                 select, window, stride, mask_and_scale, stack, normalize, dtype, transpose

@@ -87,9 +87,14 @@ def server(address: object, timeout: object) -> dict[str, object]:
     }
 
 
+def choice(name: str, value: object, *allowed: str) -> str:
+    if value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}, got {value!r}")
+    return str(value)
+
+
 def last_batch(value: object, drop_last: object) -> str:
-    if value not in ("keep", "pad", "drop"):
-        raise ValueError(f'last_batch must be "keep", "pad" or "drop", got {value!r}')
+    value = choice("last_batch", value, "keep", "pad", "drop")
     if not flag("drop_last", drop_last):
         return str(value)
     if value == "pad":

@@ -81,6 +81,8 @@ LoaderOptions OptionsFromJson(const std::string& text) {
           .dtype = json.at("dtype"),
           .dtype_of_kind = json.at("dtype_of_kind"),
           .transpose = json.at("transpose"),
+          .missing_chunks =
+              json.at("missing_chunks") == "error" ? MissingChunks::kError : MissingChunks::kFill,
           .prefetch = NumberIfGiven(json.at("prefetch"))};
 }
 

@@ -131,7 +131,7 @@ Field FloatField(const char* name, const Shape& shape, const Shape& chunk, bool 
               .shape = shape,
               .dimensions = std::vector<std::string>(shape.size()),
               .chunk_shape = chunk};
-  CF_CHECK(!compressed || field.codecs.Append("zstd").ok());
+  CF_CHECK(!compressed || field.codecs.Append(NewZstd()).ok());
   return field;
 }
 

@@ -31,6 +31,9 @@ enum class LastBatch : uint8_t {
   kDrop,  // leave an incomplete step out
 };
 
+// What an absent Zarr chunk means.
+enum class MissingChunks : uint8_t { kFill, kError };
+
 // Sample numbers, which may repeat, or a mask with an entry for each sample.
 using Indices = std::variant<std::vector<int64_t>, std::vector<bool>>;
 
@@ -74,6 +77,8 @@ struct LoaderOptions {
   std::map<std::string, std::string> dtype = {};
   std::string dtype_of_kind = {};  // for all floats, or all integers, that `dtype` does not name
   std::map<std::string, std::vector<int64_t>> transpose = {};
+
+  MissingChunks missing_chunks = MissingChunks::kFill;
 
   // Batches held ready. By default, 32 MiB of them and at least 2.
   std::optional<int64_t> prefetch = {};
