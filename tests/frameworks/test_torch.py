@@ -142,7 +142,7 @@ def test_other_libraries_work_in_the_same_process(serve, first):
         import sys
         def others():
             import grpc, google.protobuf.struct_pb2, pyarrow.flight, pyarrow.parquet
-            import tensorstore, torch
+            import grpc_tools.protoc, tensorstore, torch
             with grpc.insecure_channel(sys.argv[2], [("grpc.enable_http_proxy", 0)]) as channel:
                 assert b"rows.zarr" in channel.unary_unary("/chunkfeed.v1.Feed/List")(b"")
             store = {"driver": "zarr3", "kvstore": f"file://{sys.argv[3]}/rows.zarr"}

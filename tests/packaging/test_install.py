@@ -14,6 +14,7 @@ import sys, chunkfeed
 loader = chunkfeed.Loader(sys.argv[1], batch_size=256, shuffle=True)
 print(sum(len(batch["data"]) for batch in loader), loader.stats()["transport"])
 print(chunkfeed.__file__)
+assert "libprotobuf" not in open("/proc/self/maps").read()  # but the package's own copy
 """
 # With the main build's name for the compiler, ccache has these builds' objects already.
 CLEAN = {"PYTHONPATH": "", "CC": "cc", "CXX": os.environ.get("CXX", "c++")}
