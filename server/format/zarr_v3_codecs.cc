@@ -49,17 +49,14 @@ void AddFilter(CodecSpec filter, std::string& type, ChunkEncoding& encoding) {
   encoding.codecs.push_back(std::move(filter));
 }
 
-// What numcodecs does in these cases depends on how NumPy happened to lay the array out.
+// Filters are undone on a whole chunk's little-endian bytes.
 absl::Status CheckFilters(const ChunkEncoding& encoding) {
   for (const CodecSpec& filter : encoding.codecs) {
-    const bool by_position = filter.name == "delta" || filter.name == "packbits";
     const bool swapped = std::ranges::any_of(
         filter.parameters, [](const auto& each) { return each.second.starts_with('>'); });
-    if (encoding.shard || encoding.big_endian || swapped ||
-        (by_position && !std::ranges::is_sorted(encoding.axis_order))) {
-      return Unsupported(
-          "codec {} is not supported before a shard, big-endian, or with a transposition",
-          Quoted(filter.name));
+    if (encoding.shard || encoding.big_endian || swapped) {
+      return Unsupported("codec {} is not supported before a shard, or big-endian",
+                         Quoted(filter.name));
     }
   }
   return absl::OkStatus();
@@ -84,6 +81,11 @@ absl::StatusOr<ChunkEncoding> ParseList(const Json& parent, std::string_view key
     } else if (is_filter) {
       AddFilter(std::move(spec), type, encoding);
     } else if (spec.name == "transpose") {
+      // The transposition is undone last, which only filters of single elements allow.
+      for (const CodecSpec& filter : encoding.codecs) {
+        if (filter.name != "delta" && filter.name != "packbits") continue;
+        return Unsupported("codec {} is not supported before \"transpose\"", Quoted(filter.name));
+      }
       CF_RETURN_IF_ERROR(Transpose(configuration, encoding.axis_order));
     } else if (spec.name == "sharding_indexed") {
       const ZarrMetadata outline = {.type = array.type,

@@ -57,7 +57,7 @@ bool Cast(const std::byte* HWY_RESTRICT from, std::byte* HWY_RESTRICT to, size_t
     } else if constexpr (std::is_integral_v<From> && std::is_integral_v<To>) {
       fits = std::in_range<To>(value);
     } else if constexpr (std::is_integral_v<To>) {
-      constexpr From kEnd = 2 * static_cast<From>(Limits::max() / 2 + 1);
+      constexpr From kEnd = 2 * static_cast<From>((Limits::max() >> 1) + 1);
       value = std::rint(value);
       fits = (value >= static_cast<From>(Limits::min())) & (value < kEnd);
       value = fits ? value : 0;

@@ -93,11 +93,20 @@ def test_a_filter_gives_the_same_bits(tmp_path, layout, dtype, name, parameters)
         write(
             tmp_path / "a", dtype, zarr_format=2, order=layout, filters=spelled(2, name, parameters)
         )
-    elif dtype.startswith(">"):
-        pytest.skip("zarr-python's v3 arrays have no byte order")
+    elif dtype.startswith(">") or (name == "quantize" and "astype" in parameters):
+        pytest.skip("zarr-python has no such v3 array")
     else:
         write(tmp_path / "a", dtype, filters=spelled(3, name, parameters))
     assert_read_alike(tmp_path / "a")
+
+
+def test_delta_may_follow_a_transposition_but_not_precede_one(tmp_path):
+    filters = [codecs.TransposeCodec(order=(1, 0, 2)), *spelled(3, "delta", {"dtype": "int32"})]
+    write(tmp_path / "a", filters=filters)
+    assert_read_alike(tmp_path / "a")
+    zarr.create_array(tmp_path / "b", shape=(2, 3, 4), dtype="i4", filters=filters[::-1])
+    with pytest.raises(chunkfeed.Error, match='"delta" is not supported before "transpose"'):
+        chunkfeed.read(tmp_path / "b")
 
 
 def test_a_quoted_number_is_a_parameter_too(tmp_path):
