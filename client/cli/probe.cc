@@ -2,10 +2,10 @@
 #include <cmath>
 #include <ctime>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
 #include "client/cli/progress.h"
+#include "client/cpp/stats_json.h"
 #include "common/size.h"
 
 namespace chunkfeed::cli {
@@ -77,25 +77,11 @@ void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limit
   const double cpu_seconds = CpuSeconds() - cpu_before;
   const Stats stats = loader.stats();
   if (target.json) {
-    const nlohmann::ordered_json json = {
-        {"samples_per_second", stats.samples_per_second},
-        {"bytes_per_second", stats.bytes_per_second},
-        {"batches", stats.batches},
-        {"samples", stats.samples},
-        {"bytes", stats.bytes},
-        {"seconds", stats.seconds},
-        {"wait_seconds", stats.wait_seconds},
-        {"first_batch_seconds", waits.first()},
-        {"median_wait_seconds", waits.Quantile(0.5)},
-        {"p99_wait_seconds", waits.Quantile(0.99)},
-        {"client_cpu_seconds", cpu_seconds},
-        {"decode_amplification", stats.decode_amplification},
-        {"bottleneck", stats.bottleneck},
-        {"chunks_decoded", stats.chunks_decoded},
-        {"bytes_read", stats.bytes_read},
-        {"reader", stats.reader},
-        {"transport", stats.transport},
-    };
+    nlohmann::ordered_json json = client::StatsJson(stats);
+    json["first_batch_seconds"] = waits.first();
+    json["median_wait_seconds"] = waits.Quantile(0.5);
+    json["p99_wait_seconds"] = waits.Quantile(0.99);
+    json["client_cpu_seconds"] = cpu_seconds;
     return fmt::print("{}\n", json.dump(2));
   }
   if (stats.batches == 0) return fmt::print("an epoch has no batches with these options\n");

@@ -5,6 +5,7 @@
 #include "common/hash.h"
 #include "server/format/npy.h"
 #include "server/format/npy_header.h"
+#include "server/format/npy_member.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -90,9 +91,8 @@ class FileStore final : public ChunkStore {
   const Shape strides_;
 };
 
-absl::StatusOr<Field> FileField(const Folder& root, const std::string& path) {
-  CF_ASSIGN_OR_RETURN(const File file, root.OpenFile(path));
-  CF_ASSIGN_OR_RETURN(const NpyHeader header, ReadNpyHeader(file));
+Field FileField(const Folder& root, const std::string& path, const File& file,
+                const NpyHeader& header) {
   const Shape chunk_shape = VirtualChunkShape(header);
   return Field{.type = header.stored.type,
                .shape = header.shape,
@@ -108,7 +108,13 @@ absl::StatusOr<Field> FileField(const Folder& root, const std::string& path) {
 
 absl::Status OpenNpyFile(const Folder& root, const std::string& path, Dataset& dataset) {
   dataset.format = kNpyFormat;
-  return dataset.AddOnly(FileField(root, path));
+  CF_ASSIGN_OR_RETURN(const File file, root.OpenFile(path));
+  const absl::StatusOr<NpyHeader> header = ReadNpyHeader(file);
+  if (!header.ok()) return dataset.AddOnly(header.status());
+  const Field whole = FileField(root, path, file, *header);
+  for (const NpyMember& member : header->members)
+    dataset.Add(member.name, MemberField(whole, member));
+  return header->members.empty() ? dataset.AddOnly(whole) : absl::OkStatus();
 }
 
 }  // namespace chunkfeed::server

@@ -11,6 +11,11 @@
 namespace chunkfeed::server {
 namespace {
 
+absl::Status RefuseRecords(const NpyHeader& header) {
+  return header.members.empty() ? absl::OkStatus()
+                                : Unsupported("structured arrays cannot be served from a folder");
+}
+
 // A file's header is its index, since length, byte order and memory order may all vary.
 class FolderStore final : public ChunkStore {
  public:
@@ -31,6 +36,7 @@ class FolderStore final : public ChunkStore {
   absl::StatusOr<Placement> Locate(int64_t /*chunk*/, const FileStamp& file,
                                    Bytes index) const override {
     CF_ASSIGN_OR_RETURN(const NpyHeader header, ParseNpyHeader(AsText(index), file.size));
+    CF_RETURN_IF_ERROR(RefuseRecords(header));
     if (header.shape != first_.shape || header.stored.type != first_.stored.type) {
       return Unusable("it holds {} {}, unlike the first file, {}, which holds {} {}",
                       header.stored.type.Name(), FormatShape(header.shape), Printable(paths_[0]),
@@ -73,6 +79,7 @@ absl::StatusOr<Field> FolderField(const Folder& folder, std::vector<std::string>
   const std::string first = Printable(paths[0]);
   CF_ASSIGN_OR_RETURN(const File file, Within(first, folder.OpenFile(paths[0])));
   CF_ASSIGN_OR_RETURN(const NpyHeader header, Within(first, ReadNpyHeader(file)));
+  CF_RETURN_IF_ERROR(Within(first, RefuseRecords(header)));
   Field field{.type = header.stored.type,
               .shape = header.shape,
               .dimensions = std::vector<std::string>(header.shape.size() + 1),

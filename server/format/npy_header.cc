@@ -5,6 +5,7 @@
 
 #include "common/bytes.h"
 #include "common/text.h"
+#include "server/format/npy_records.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -13,73 +14,25 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 
 size_t PreambleBytes(std::string_view start) { return start[kMagic.size()] == 1 ? 10 : 12; }
 
-// Reads the few Python literals that a header holds. Nothing is evaluated.
-class Literal {
- public:
-  explicit Literal(std::string_view text) : text_(text) {}
-
-  bool Take(std::string_view token) {
-    SkipSpace();
-    if (!text_.starts_with(token)) return false;
-    text_.remove_prefix(token.size());
-    return true;
-  }
-
-  std::optional<std::string_view> TakeString() {
-    Take("u");  // Python 2
-    const char quote = Take("'") ? '\'' : Take("\"") ? '"' : '\0';
-    const size_t end = text_.find(quote);
-    if (quote == '\0' || end == std::string_view::npos) return std::nullopt;
-    const std::string_view value = text_.substr(0, end);
-    text_.remove_prefix(end + 1);
-    return value;
-  }
-
-  std::optional<bool> TakeBool() {
-    if (Take("True")) return true;
-    return Take("False") ? std::optional(false) : std::nullopt;
-  }
-
-  std::optional<Shape> TakeShape() {
-    if (!Take("(")) return std::nullopt;
-    Shape shape;
-    while (!Take(")")) {
-      const std::string_view digits = text_.substr(0, text_.find_first_not_of("0123456789"));
-      const std::optional<int64_t> extent = ParseNumber<int64_t>(digits);
-      if (!extent) return std::nullopt;
-      shape.push_back(*extent);
-      text_.remove_prefix(digits.size());
-      Take("L");  // Python 2
-      if (!Take(",")) return Take(")") ? std::optional(shape) : std::nullopt;
-    }
-    return shape;
-  }
-
-  bool AtEnd() const {
-    return text_.find_first_not_of(std::string_view(" \t\r\n\0", 5)) == std::string_view::npos;
-  }
-
- private:
-  void SkipSpace() {
-    text_.remove_prefix(std::min(text_.find_first_not_of(" \t\r\n"), text_.size()));
-  }
-
-  std::string_view text_;
-};
-
-absl::StatusOr<NpyHeader> ParseDictionary(std::string_view text) {
+absl::StatusOr<NpyHeader> ParseDictionary(std::string_view text, bool latin1) {
   const auto malformed = [&] { return Damaged("the .npy header is malformed: {}", Quoted(text)); };
   Literal literal(text);
   std::optional<std::string_view> descr;
+  RecordParser records(literal, latin1);
   std::optional<bool> fortran_order;
   std::optional<Shape> shape;
+  bool structured = false;
   if (!literal.Take("{")) return malformed();
   for (int entry = 0; entry < 3; ++entry) {
     const std::optional<std::string_view> key = literal.TakeString();
     if (!literal.Take(":")) return malformed();
     if (key == "descr") {
-      if (literal.Take("[")) return Unsupported("structured arrays cannot be served");
-      descr = literal.TakeString();
+      if (!literal.Take("[")) {
+        descr = literal.TakeString();
+      } else if (records.TakeList("", 0)) {
+        descr = records.pickled ? "|O" : "|u1";
+        structured = true;
+      }
     } else if (key == "fortran_order") {
       fortran_order = literal.TakeBool();
     } else if (key == "shape") {
@@ -90,9 +43,13 @@ absl::StatusOr<NpyHeader> ParseDictionary(std::string_view text) {
   if (!descr || !fortran_order || !shape || !literal.Take("}") || !literal.AtEnd()) {
     return malformed();
   }
-  CF_ASSIGN_OR_RETURN(const StoredType stored, ParseDescr(*descr));
+  CF_ASSIGN_OR_RETURN(StoredType stored, ParseDescr(*descr));
+  if (structured && (records.bytes == 0 || records.members.empty()))
+    return Unsupported("its records are empty");
+  if (structured) stored.type.bytes = records.bytes;
   const auto long_axes = std::ranges::count_if(*shape, [](int64_t n) { return n > 1; });
-  return NpyHeader{stored, *shape, *fortran_order && long_axes > 1};
+  return NpyHeader{stored, structured ? std::move(records.members) : std::vector<NpyMember>(),
+                   *shape, *fortran_order && long_axes > 1};
 }
 
 }  // namespace
@@ -119,7 +76,8 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view start, int64_t file_by
   if (header_bytes > std::ssize(start))
     return Damaged("the file ends inside its header (cut short?)");
   CF_ASSIGN_OR_RETURN(NpyHeader header,
-                      ParseDictionary(start.substr(0, header_bytes).substr(PreambleBytes(start))));
+                      ParseDictionary(start.substr(0, header_bytes).substr(PreambleBytes(start)),
+                                      start[kMagic.size()] < 3));
   const std::optional<int64_t> bytes = CheckedBytes(header.shape, header.stored.type.bytes);
   if (!bytes || header.shape.size() > kMaxRank) {
     return Damaged("the header's shape is too large, or has over {} dimensions", kMaxRank);
@@ -128,8 +86,8 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view start, int64_t file_by
   header.data_bytes = *bytes;
   if (file_bytes < header_bytes + *bytes) {
     return Damaged("{} {} needs a file of {} bytes, but it has {} (cut short?)",
-                   header.stored.type.Name(), FormatShape(header.shape), header_bytes + *bytes,
-                   file_bytes);
+                   header.members.empty() ? header.stored.type.Name() : "an array of records",
+                   FormatShape(header.shape), header_bytes + *bytes, file_bytes);
   }
   return header;
 }

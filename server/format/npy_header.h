@@ -2,7 +2,9 @@
 
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/element_type.h"
 #include "common/shape.h"
@@ -13,8 +15,17 @@ namespace chunkfeed::server {
 
 inline constexpr int64_t kMaxNpyHeaderBytes = kMiB;
 
+// One member of a structured array's records.
+struct NpyMember {
+  std::string name;  // "outer/inner" where records nest
+  absl::StatusOr<StoredType> stored;
+  Shape shape;
+  int64_t offset = 0;
+};
+
 struct NpyHeader {
-  StoredType stored;
+  StoredType stored;  // for a structured array, only the size of a record counts
+  std::vector<NpyMember> members;
   Shape shape;
   bool fortran_order = false;  // false wherever the two orders are the same
   int64_t data_offset = 0;

@@ -3,6 +3,8 @@
 #include <bit>
 #include <nlohmann/json.hpp>
 
+#include "client/cpp/stats_json.h"
+
 namespace chunkfeed::python {
 namespace {
 
@@ -100,22 +102,7 @@ std::string ToJson(const DatasetInfo& info) {
   return Json{{"format", info.format}, {"fields", fields}}.dump();
 }
 
-std::string ToJson(const Stats& stats) {
-  return Json{{"samples_per_second", stats.samples_per_second},
-              {"bytes_per_second", stats.bytes_per_second},
-              {"batches", stats.batches},
-              {"samples", stats.samples},
-              {"bytes", stats.bytes},
-              {"seconds", stats.seconds},
-              {"wait_seconds", stats.wait_seconds},
-              {"decode_amplification", stats.decode_amplification},
-              {"bottleneck", stats.bottleneck},
-              {"chunks_decoded", stats.chunks_decoded},
-              {"bytes_read", stats.bytes_read},
-              {"reader", stats.reader},
-              {"transport", stats.transport}}
-      .dump();
-}
+std::string ToJson(const Stats& stats) { return client::StatsJson(stats).dump(); }
 
 std::string ToJson(const v1::Schema& schema) {
   Json arrays = Json::array();
