@@ -12,13 +12,14 @@ target_link_libraries(test_support PUBLIC chunkfeed_common GTest::gmock_main)
 add_library(faulty_disk STATIC support/faulty_disk.cc)
 target_link_libraries(faulty_disk PUBLIC chunkfeed_io)
 
-# Tests are compiled without optimisation, which halves the time to build them.
+# Tests are compiled as one file and without optimisation, which saves most of their build time.
 function(chunkfeed_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name} ${ARG_SOURCES})
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE test_support ${ARG_LIBRARIES})
-  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  set_target_properties(${name} PROPERTIES
+    UNITY_BUILD ON RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED data)
 endfunction()

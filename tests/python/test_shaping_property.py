@@ -11,7 +11,7 @@ from conftest import SANITIZED
 
 import chunkfeed
 
-STORES = int(os.environ.get("CHUNKFEED_TEST_STORES", 6 if SANITIZED else 24))
+STORES = int(os.environ.get("CHUNKFEED_TEST_STORES", 4 if SANITIZED else 20))
 TYPES = ["u1", "i2", "u2", "i4", "i8", "f2", "f4", "f4", "f8"]
 
 

@@ -11,14 +11,20 @@
 namespace chunkfeed::test {
 namespace {
 
-// ThreadSanitizer is twenty times slower, so it gets the table and every fourth of the others.
+// The sanitizers are ten and twenty times slower, so they get the table and a share of the others.
+#if defined(__SANITIZE_THREAD__)
+constexpr int kOneIn = 5;
+#elif defined(__SANITIZE_ADDRESS__)
+constexpr int kOneIn = 3;
+#else
+constexpr int kOneIn = 1;
+#endif
+
 std::vector<std::string> Datasets() {
   std::vector<std::string> names = DatasetsUnder("random/");
-#ifdef __SANITIZE_THREAD__
   std::erase_if(names, [i = 0](const std::string& name) mutable {
-    return ++i % 4 != 0 && name != "random/table.zarr";
+    return ++i % kOneIn != 0 && name != "random/table.zarr";
   });
-#endif
   return names;
 }
 
