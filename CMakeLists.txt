@@ -3,6 +3,7 @@ project(chunkfeed VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CHUNKFEED_TESTS "Build the tests and benchmarks" OFF)
 option(CHUNKFEED_PYTHON_MODULE "Build the Python package" OFF)
+option(CHUNKFEED_PARQUET "Read Parquet, through Apache Arrow" ON)
 option(CHUNKFEED_WERROR "Treat compiler warnings as errors" OFF)
 set(CHUNKFEED_SANITIZE "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 

@@ -22,6 +22,9 @@ inline constexpr int64_t kMaxBytes = int64_t{1} << 60;
 // For a >= 0 and b > 0.
 constexpr int64_t CeilDiv(int64_t a, int64_t b) { return a / b + (a % b != 0 ? 1 : 0); }
 
+// For estimates, which may pass 64 bits.
+constexpr double Real(int64_t number) { return static_cast<double>(number); }
+
 // For shapes that have passed CheckedBytes.
 int64_t Product(ShapeView shape);
 

@@ -82,6 +82,32 @@ bool NaturalLess(std::string_view a, std::string_view b) {
   return x.empty() && y.empty() ? a < b : x.empty();
 }
 
+void SortNaturally(std::vector<std::string_view>& texts) {
+  // Keys that compare as bytes. A number becomes "0", how many digits it has, and those.
+  std::string keys;
+  std::vector<size_t> ends = {0};
+  for (std::string_view rest : texts) {
+    while (!rest.empty()) {
+      if (IsDigit(rest[0])) {
+        const std::string_view digits = TakeNumber(rest);
+        keys.append(1, '0')
+            .append(digits.size() / 255, '\xff')
+            .append(1, static_cast<char>(digits.size() % 255))
+            .append(digits);
+      } else {
+        keys += rest[0];
+        rest.remove_prefix(1);
+      }
+    }
+    ends.push_back(keys.size());
+  }
+  std::vector<std::pair<std::string_view, std::string_view>> pairs;
+  for (size_t i = 0; i < texts.size(); ++i)
+    pairs.emplace_back(std::string_view(keys).substr(ends[i], ends[i + 1] - ends[i]), texts[i]);
+  std::ranges::sort(pairs);
+  for (size_t i = 0; i < texts.size(); ++i) texts[i] = pairs[i].second;
+}
+
 std::vector<std::string_view> Split(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   while (true) {

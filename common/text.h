@@ -24,6 +24,9 @@ std::string Listed(std::span<const std::string> items);
 // the sample order, since it numbers a folder's files.
 bool NaturalLess(std::string_view a, std::string_view b);
 
+// Sorts by NaturalLess, several times faster where there are many.
+void SortNaturally(std::vector<std::string_view>& texts);
+
 std::vector<std::string_view> Split(std::string_view text, char separator);
 
 // Nothing unless the whole text is one number that T can hold.

@@ -115,3 +115,28 @@ def pb(tmp_path_factory):
     run(*flags, program=sys.executable)
     sys.path.append(str(out))
     return importlib.import_module("feed_pb2")
+
+
+def epoch(dataset, batch_size=7, **options):
+    """One epoch's arrays, put back in the samples' order."""
+    import chunkfeed
+
+    with chunkfeed.Loader(dataset, batch_size=batch_size, **options) as loader:
+        batches = list(loader)
+    order = np.argsort(np.concatenate([batch["_indices"] for batch in batches]))
+    names = [name for name in batches[0] if name not in ("_indices", "_valid")]
+    return {name: np.concatenate([batch[name] for batch in batches])[order] for name in names}
+
+
+def assert_same(got, wanted):
+    assert list(got) == list(wanted)
+    for name, values in wanted.items():
+        native = np.asarray(values)
+        native = native.astype(native.dtype.newbyteorder("="))
+        np.testing.assert_array_equal(got[name], native, err_msg=name, strict=True)
+
+
+def flip(path, at):
+    data = bytearray(path.read_bytes())
+    data[at] ^= 0x10
+    path.write_bytes(data)

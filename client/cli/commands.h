@@ -10,9 +10,15 @@
 namespace chunkfeed::cli {
 
 struct Target {
-  std::string dataset;
+  std::vector<std::string> paths;  // several are a list, as a shell makes of a glob
+  bool concat = false;
   Server server;
   bool json = false;
+
+  Location dataset() const {
+    const Location location = paths.size() == 1 ? paths[0] : Location::List(paths);
+    return concat ? Location::Concat(location) : location;
+  }
 };
 
 // A dataset's fields. With no dataset, or a folder that is none, the datasets there.
@@ -20,6 +26,10 @@ void Ls(const Target& target);
 
 // The file appears only once it is whole.
 void Get(const Target& target, const std::string& field, const std::string& output);
+
+// Lists each damaged or missing chunk, and then throws if any is damaged. Of the options, `fields`,
+// `ragged` and `missing_chunks` count.
+void Verify(const Target& target, const LoaderOptions& options);
 
 struct ProbeLimits {
   int64_t epochs = 1;

@@ -81,7 +81,7 @@ class OutputFile {
 
 void Get(const Target& target, const std::string& field, const std::string& output) {
   const auto reader =
-      client::ValueOrRaise(client::FieldReader::Open(target.dataset, field, target.server));
+      client::ValueOrRaise(client::FieldReader::Open(target.dataset(), field, target.server));
   const std::string header = NpyHeader(reader.info());
   OutputFile file(output);
   client::Raise(file.Create());

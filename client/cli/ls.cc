@@ -5,6 +5,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cpp/field_reader.h"
+#include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
 #include "common/shape.h"
 
@@ -51,8 +52,8 @@ void PrintFields(const DatasetInfo& info, bool as_json) {
          field.codecs.empty() ? "none" : fmt::format("{}", fmt::join(field.codecs, ", ")),
          fmt::format("{}{}", fmt::join(names, ", "), field.coordinate ? " (coordinate)" : "")});
   }
-  if (info.format == "npy folder")
-    rows.push_back({"Each .npy file below the folder is a sample, and must be like the first."});
+  if (info.format.ends_with(" folder"))
+    rows.push_back({"Each file is a sample, and these are the first one's shapes."});
   as_json ? fmt::print("{}\n", Json{{"format", info.format}, {"fields", fields}}.dump(2))
           : PrintTable(rows);
 }
@@ -76,15 +77,16 @@ void PrintDatasets(const v1::ListResponse& listing, bool as_json) {
 void Ls(const Target& target) {
   const auto connection = client::ValueOrRaise(client::Connection::Open(target.server));
   absl::Status no_dataset;
-  if (!target.dataset.empty()) {
-    const absl::StatusOr<DatasetInfo> info = client::Describe(*connection, target.dataset, "");
-    if (!absl::IsNotFound(info.status()))
+  if (!target.paths.empty()) {
+    const absl::StatusOr<DatasetInfo> info = client::Describe(
+        *connection, client::ValueOrRaise(client::Resolve(target.dataset(), target.server)), "");
+    if (!absl::IsNotFound(info.status()) || target.paths.size() > 1)
       return PrintFields(client::ValueOrRaise(info), target.json);
     no_dataset = info.status();
   }
   v1::ListRequest request;
-  request.set_folder(
-      client::ValueOrRaise(connection->Resolve(target.dataset.empty() ? "." : target.dataset)));
+  request.set_folder(client::ValueOrRaise(
+      client::Resolve(target.paths.empty() ? std::string(".") : target.paths[0], target.server)));
   const absl::StatusOr<v1::ListResponse> listing = connection->List(request);
   if (!listing.ok() || listing->datasets().empty()) client::Raise(no_dataset);
   PrintDatasets(client::ValueOrRaise(listing), target.json);

@@ -26,7 +26,9 @@ const CLI::Validator kSize(
 
 CLI::App& AddCommand(CLI::App& app, const char* name, const char* help, Target& target) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("DATASET", target.dataset, "A local path, or one under the root of --server")
+  command
+      .add_option("DATASET", target.paths,
+                  "A path, a glob or several; local, or under the root of --server")
       ->type_name("")
       ->required(command.get_name() != "ls");
   command
@@ -36,18 +38,39 @@ CLI::App& AddCommand(CLI::App& app, const char* name, const char* help, Target& 
       .add_option("--timeout", target.server.timeout_seconds,
                   "Seconds without progress before an error [60]")
       ->check(kAboveZero);
+  command.add_flag("--concat", target.concat,
+                   "Join files or stores end to end along their first dimension");
   if (command.get_name() != "get") command.add_flag("--json", target.json, "Print JSON");
   return command;
 }
 
-void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
-  command.add_option("--batch-size", options.batch_size, "Samples a step [32]")->check(kAboveZero);
+void AddReadingOptions(CLI::App& command, LoaderOptions& options) {
   command
       .add_option("--fields,--field", options.fields,
-                  "Names to deliver, with commas [all but coordinates]")
+                  "Names to read, with commas [all; for probe, no coordinates]")
       ->type_name("NAMES")
       ->delimiter(',')
       ->allow_extra_args(false);
+  const auto set_missing = [&options](const std::string& name) {
+    options.missing_chunks = name == "error" ? MissingChunks::kError : MissingChunks::kFill;
+  };
+  command
+      .add_option_function<std::string>("--missing-chunks", set_missing,
+                                        "What an absent Zarr chunk means [fill]")
+      ->type_name("")
+      ->check(CLI::IsMember({"fill", "error"}));
+  const auto set_ragged = [&options](const std::string& name) {
+    options.ragged = name == "pad" ? Ragged::kPad : Ragged::kError;
+  };
+  command
+      .add_option_function<std::string>("--ragged", set_ragged,
+                                        "What to do with files of unequal shapes [error]")
+      ->type_name("")
+      ->check(CLI::IsMember({"error", "pad"}));
+}
+
+void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
+  command.add_option("--batch-size", options.batch_size, "Samples a step [32]")->check(kAboveZero);
   command.add_option("--device", options.device, "cpu, cuda or cuda:N [cpu]");
   command.add_flag("--shuffle", options.shuffle, "Shuffle the samples");
   command.add_option("--seed", options.seed, "The shuffle's seed [0]")->check(kCount);
@@ -80,14 +103,6 @@ void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
       ->type_name("NUMBERS")
       ->delimiter(',')
       ->allow_extra_args(false);
-  const auto set_missing = [&options](const std::string& name) {
-    options.missing_chunks = name == "error" ? MissingChunks::kError : MissingChunks::kFill;
-  };
-  command
-      .add_option_function<std::string>("--missing-chunks", set_missing,
-                                        "What an absent Zarr chunk means [fill]")
-      ->type_name("")
-      ->check(CLI::IsMember({"fill", "error"}));
   command.add_option("--prefetch", options.prefetch, "Batches held ready [automatic]")
       ->check(kAboveZero);
 }
@@ -111,7 +126,7 @@ void AddShapingOptions(CLI::App& command, LoaderOptions& options) {
 }
 
 int Run(int argc, char** argv) {
-  CLI::App app("Looks at, fetches and times array datasets.", "chunkfeed");
+  CLI::App app("Looks at, fetches, checks and times array datasets.", "chunkfeed");
   app.set_version_flag("--version", CHUNKFEED_VERSION);
   app.require_subcommand(0, 1);
   Target target;
@@ -129,6 +144,7 @@ int Run(int argc, char** argv) {
       AddCommand(app, "probe", "Stream batches; report the rate and what limits it", target);
   LoaderOptions options{.batch_size = 32};
   ProbeLimits limits;
+  AddReadingOptions(probe, options);
   AddLoaderOptions(probe, options);
   AddShapingOptions(probe, options);
   const CLI::Option* epochs =
@@ -136,6 +152,10 @@ int Run(int argc, char** argv) {
           .add_option("--epochs", limits.epochs, "Stop after so many epochs [1, without --seconds]")
           ->check(kAboveZero);
   probe.add_option("--seconds", limits.seconds, "Stop after so long")->check(kAboveZero);
+
+  CLI::App& verify =
+      AddCommand(app, "verify", "Decode everything; name each damaged or missing chunk", target);
+  AddReadingOptions(verify, options);
 
   try {
     app.parse(argc, argv);
@@ -150,6 +170,8 @@ int Run(int argc, char** argv) {
     Ls(target);
   } else if (get) {
     Get(target, field, output);
+  } else if (verify) {
+    Verify(target, options);
   } else if (probe) {
     Probe(target, std::move(options), limits);
   } else {

@@ -71,7 +71,7 @@ Waits Consume(Loader& loader, const ProbeLimits& limits) {
 
 void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limits) {
   options.server = target.server;
-  Loader loader(target.dataset, std::move(options));
+  Loader loader(target.dataset(), std::move(options));
   const double cpu_before = CpuSeconds();
   const Waits waits = Consume(loader, limits);
   const double cpu_seconds = CpuSeconds() - cpu_before;

@@ -100,6 +100,14 @@ constexpr auto kFlags = std::to_array<ShapingFlag>({
      [](const std::string& key, Text value, LoaderOptions& options) {
        options.transpose[key] = Integers(value);
      }},
+    {"--fill-nulls", "NAME=VALUE", "What stands for a Parquet field's nulls, or a stack's",
+     [](const std::string& key, Text value, LoaderOptions& options) {
+       const std::optional<double> real = ParseNumber<double>(value);
+       if (!real) throw std::invalid_argument(Quoted(value) + " is not a number");
+       options.fill_nulls[key] = *real;
+       if (const auto whole = ParseNumber<uint64_t>(value)) options.fill_nulls[key] = *whole;
+       if (const auto whole = ParseNumber<int64_t>(value)) options.fill_nulls[key] = *whole;
+     }},
 });
 
 }  // namespace

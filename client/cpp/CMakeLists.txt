@@ -1,8 +1,8 @@
 # The objects also go into the command-line tool, which uses their inner headers.
 add_library(chunkfeed_client OBJECT
   batch.cc connection.cc cuda_driver.cc cuda_slot.cc dataset.cc environment.cc epoch_indices.cc
-  feed.cc field_reader.cc forks.cc layout.cc loader.cc meter.cc pass.cc private_daemon.cc
-  receiver.cc request.cc segments.cc shared_memory.cc slot.cc source.cc state.cc)
+  feed.cc field_reader.cc forks.cc grpc_call.cc layout.cc loader.cc locations.cc meter.cc pass.cc
+  private_daemon.cc receiver.cc request.cc segments.cc shared_memory.cc slot.cc source.cc state.cc)
 target_include_directories(chunkfeed_client PUBLIC include)
 target_link_libraries(chunkfeed_client
   PUBLIC chunkfeed_common chunkfeed_proto ${CMAKE_DL_LIBS}

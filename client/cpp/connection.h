@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "chunkfeed/dataset.h"
 #include "chunkfeed/v1/feed.pb.h"
 #include "client/cpp/shared_memory.h"
@@ -46,12 +47,15 @@ class Connection {
   // Null if the daemon is not on a Unix socket, or takes no link.
   absl::StatusOr<std::shared_ptr<MemoryLink>> OpenMemoryLink() const;
 
-  // What the daemon calls a path that the user gave.
-  absl::StatusOr<std::string> Resolve(const std::string& path) const;
-
   absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request) const;
   absl::StatusOr<v1::DescribeResponse> Describe(const v1::DescribeRequest& request) const;
   absl::StatusOr<v1::Schema> Prepare(const v1::Sampling& request) const;
+
+  // `take` must not throw.
+  absl::Status Files(const v1::Dataset& request,
+                     absl::FunctionRef<void(v1::FilesResponse&)> take) const;
+  absl::Status Verify(const v1::VerifyRequest& request,
+                      absl::FunctionRef<void(v1::VerifyResponse&)> take) const;
 
   // Sends `indices` if `start` has an index_count. They and the connection must outlive the call.
   std::unique_ptr<Call> Stream(const v1::StreamRequest::Start& start,

@@ -1,18 +1,19 @@
 #include "chunkfeed/dataset.h"
 
 #include "client/cpp/field_reader.h"
+#include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
 
 namespace chunkfeed {
 
 using client::ValueOrRaise;
 
-DatasetInfo Info(const std::string& dataset, const Server& server) {
-  return ValueOrRaise(
-      client::Describe(*ValueOrRaise(client::Connection::Open(server)), dataset, ""));
+DatasetInfo Info(const Location& dataset, const Server& server) {
+  return ValueOrRaise(client::Describe(*ValueOrRaise(client::Connection::Open(server)),
+                                       ValueOrRaise(client::Resolve(dataset, server)), ""));
 }
 
-FieldValues Read(const std::string& dataset, const std::string& field, const Server& server) {
+FieldValues Read(const Location& dataset, const std::string& field, const Server& server) {
   const client::FieldReader reader =
       ValueOrRaise(client::FieldReader::Open(dataset, field, server));
   FieldValues values{reader.info(), std::vector<std::byte>(reader.bytes())};

@@ -23,7 +23,7 @@ absl::Status Check(const LoaderOptions& options) {
 
 }  // namespace
 
-Feed::Feed(const std::string& dataset, LoaderOptions options) : options_(std::move(options)) {
+Feed::Feed(const Location& dataset, LoaderOptions options) : options_(std::move(options)) {
   Raise(Check(options_));
   source_ = ValueOrRaise(Source::Open(dataset, options_));
   if (options_.indices) {
@@ -85,6 +85,8 @@ int64_t Feed::size() {
   const Place place = pass_ && in_loop_ ? pass_->place() : current();
   return Steps(batching(), LengthOf(place.epoch), 0).count();
 }
+
+std::vector<std::string> Feed::files() { return ValueOrRaise(source_->Files()); }
 
 void Feed::SetEpoch(uint64_t epoch) {
   in_loop_ = false;

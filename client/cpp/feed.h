@@ -12,7 +12,7 @@ namespace chunkfeed::client {
 // Members that Loader has too do what it says, and all throw as it does.
 class Feed {
  public:
-  Feed(const std::string& dataset, LoaderOptions options);
+  Feed(const Location& dataset, LoaderOptions options);
 
   const v1::Schema& schema() const { return source_->schema(); }
 
@@ -32,6 +32,7 @@ class Feed {
   void Withhold() { withheld_ = true; }
 
   int64_t size();
+  std::vector<std::string> files();
   void SetEpoch(uint64_t epoch);
   std::string SaveState();
   void LoadState(const std::string& json);

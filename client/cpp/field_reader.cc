@@ -1,14 +1,15 @@
 #include "client/cpp/field_reader.h"
 
+#include "client/cpp/locations.h"
 #include "client/cpp/segments.h"
 #include "common/text.h"
 
 namespace chunkfeed::client {
 
-absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const std::string& dataset,
+absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const v1::Dataset& dataset,
                                      const std::string& wanted) {
   v1::DescribeRequest request;
-  CF_ASSIGN_OR_RETURN(*request.mutable_dataset()->mutable_path(), connection.Resolve(dataset));
+  *request.mutable_dataset() = dataset;
   if (!wanted.empty()) request.add_fields(wanted);
   CF_ASSIGN_OR_RETURN(const v1::DescribeResponse response, connection.Describe(request));
   DatasetInfo info{.format = response.format()};
@@ -25,20 +26,20 @@ absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const std::st
   return info;
 }
 
-absl::StatusOr<FieldReader> FieldReader::Open(const std::string& dataset, const std::string& field,
+absl::StatusOr<FieldReader> FieldReader::Open(const Location& dataset, const std::string& field,
                                               const Server& server) {
   FieldReader reader;
+  CF_ASSIGN_OR_RETURN(const v1::Dataset resolved, Resolve(dataset, server));
   CF_ASSIGN_OR_RETURN(reader.connection_, Connection::Open(server));
-  CF_ASSIGN_OR_RETURN(const DatasetInfo info, Describe(*reader.connection_, dataset, field));
+  CF_ASSIGN_OR_RETURN(const DatasetInfo info, Describe(*reader.connection_, resolved, field));
   if (info.fields.size() != 1) {
     std::vector<std::string> names;
     for (const FieldInfo& each : info.fields) names.push_back(Quoted(each.name));
-    return BadArgument("{}: name a field; it has {}", Printable(dataset),
+    return BadArgument("{}: name a field; it has {}", NameOf(resolved),
                        names.empty() ? "none" : Listed(names));
   }
   reader.info_ = info.fields[0];
-  CF_ASSIGN_OR_RETURN(*reader.sampling_.mutable_dataset()->mutable_path(),
-                      reader.connection_->Resolve(dataset));
+  *reader.sampling_.mutable_dataset() = resolved;
   reader.sampling_.add_fields(reader.info_.name);
   reader.sampling_.set_as_stored(true);
   CF_ASSIGN_OR_RETURN(reader.schema_, reader.connection_->Prepare(reader.sampling_));
@@ -66,7 +67,7 @@ absl::Status FieldReader::Read(
   start.set_batch_size(layout.rows);
   const std::unique_ptr<Call> call = connection_->Stream(start, {});
   call->Credit(1);
-  CF_RETURN_IF_ERROR(ReadHeader(*call, sampling_.dataset().path(), schema_).status());
+  CF_RETURN_IF_ERROR(ReadHeader(*call, NameOf(sampling_.dataset()), schema_).status());
   int64_t written = 0;
   while (true) {
     CF_ASSIGN_OR_RETURN(Call::Message * message, call->Read(0));

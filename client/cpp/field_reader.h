@@ -7,14 +7,14 @@
 namespace chunkfeed::client {
 
 // `wanted` may be empty, for all the fields.
-absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const std::string& dataset,
+absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const v1::Dataset& dataset,
                                      const std::string& wanted);
 
 // Streams one field whole and as stored, without holding it in memory.
 class FieldReader {
  public:
   // `field` may be empty where the dataset has only one.
-  static absl::StatusOr<FieldReader> Open(const std::string& dataset, const std::string& field,
+  static absl::StatusOr<FieldReader> Open(const Location& dataset, const std::string& field,
                                           const Server& server);
 
   const FieldInfo& info() const { return info_; }

@@ -16,6 +16,8 @@ struct Layout {
     std::vector<int64_t> sample_shape;
     int64_t sample_bytes;
     int64_t offset;
+
+    bool operator==(const Array&) const = default;
   };
 
   // For batches of up to `rows` samples. It checks the schema, which came from the network.
@@ -25,6 +27,8 @@ struct Layout {
   int64_t rows = 0;
   int64_t sample_bytes = 0;
   int64_t slot_bytes = 0;
+
+  bool operator==(const Layout&) const = default;
 };
 
 }  // namespace chunkfeed::client

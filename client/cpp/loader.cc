@@ -6,7 +6,7 @@
 
 namespace chunkfeed {
 
-Loader::Loader(const std::string& dataset, LoaderOptions options)
+Loader::Loader(const Location& dataset, LoaderOptions options)
     : feed_(std::make_unique<client::Feed>(dataset, std::move(options))) {}
 
 Loader::Loader(Loader&&) noexcept = default;
@@ -30,6 +30,7 @@ client::Feed& Loader::feed() const {
 void Loader::StartEpoch() { feed().StartEpoch(); }
 std::optional<Batch> Loader::Next() { return feed().Next(); }
 int64_t Loader::size() { return feed().size(); }
+std::vector<std::string> Loader::files() { return feed().files(); }
 void Loader::SetEpoch(uint64_t epoch) { feed().SetEpoch(epoch); }
 std::string Loader::SaveState() { return feed().SaveState(); }
 void Loader::LoadState(const std::string& state) { feed().LoadState(state); }

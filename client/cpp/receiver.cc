@@ -38,12 +38,14 @@ std::optional<absl::Status> Receiver::Wait(Clock::time_point deadline) {
 }
 
 absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
+  std::shared_ptr<const Layout> layout;
   std::shared_ptr<Slot> slot;
   {
     MutexLock lock(mutex_);
     while (ready_.empty() && failure_.ok()) lock.Wait(changed_);
     if (ready_.empty()) return failure_;
-    slot = std::move(ready_.front());
+    layout = std::move(ready_.front().layout);
+    slot = std::move(ready_.front().slot);
     ready_.pop_front();
   }
   CF_RETURN_IF_ERROR(slot->UseOn(cuda_stream));
@@ -53,7 +55,7 @@ absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
     CF_RETURN_IF_ERROR(Grant(taken_ + plan_.prefetch));
   }
   slot->forks_when_handed_over = ForkCount();
-  return Batch(std::make_shared<Batch::Contents>(plan_.layout, std::move(slot), rows));
+  return Batch(std::make_shared<Batch::Contents>(std::move(layout), std::move(slot), rows));
 }
 
 PassCounters Receiver::counters() const {
@@ -69,7 +71,7 @@ absl::Status Receiver::Grant(int64_t credit) {
   }
   std::vector<uint64_t> regions;
   for (int64_t batch = credit_; batch < credit; ++batch) {
-    CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, NewSlot());
+    CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, NewSlot(*plan_.layout));
     slot->daemon_may_write = true;
     regions.push_back(slot->region());
     const MutexLock lock(mutex_);
@@ -80,18 +82,36 @@ absl::Status Receiver::Grant(int64_t credit) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<Slot>> Receiver::NewSlot() {
+absl::StatusOr<std::shared_ptr<Slot>> Receiver::NewSlot(const Layout& layout) {
   const Clock::time_point start = Clock::now();
-  CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, plan_.slots->Take());
+  CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, plan_.slots->Take(layout.slot_bytes));
   if (slot->device() != nullptr) slot_wait_seconds_ += SecondsSince(start);
   return slot;
 }
 
 // Once for each batch that has credit.
-absl::StatusOr<std::shared_ptr<Slot>> Receiver::SlotOf(int64_t batch) {
-  if (plan_.slots->link() == nullptr) return NewSlot();
+absl::StatusOr<std::shared_ptr<Slot>> Receiver::SlotOf(int64_t batch, const Layout& layout) {
+  if (plan_.slots->link() == nullptr) return NewSlot(layout);
   const MutexLock lock(mutex_);
   return std::move(granted_.extract(batch).mapped());
+}
+
+absl::StatusOr<std::shared_ptr<const Layout>> Receiver::LayoutOf(
+    const v1::StreamResponse& head) const {
+  if (!plan_.schema.ragged() || head.segments().empty()) return plan_.layout;
+  const auto stray = [] { return Damaged("the daemon sent shapes that do not fit the stream"); };
+  if (head.sample_shapes_size() != plan_.schema.arrays_size()) return stray();
+  v1::Schema own;
+  for (int i = 0; i < head.sample_shapes_size(); ++i) {
+    v1::Schema::Array& array = *own.add_arrays() = plan_.schema.arrays(i);
+    if (array.sample_shape_size() != head.sample_shapes(i).values_size()) return stray();
+    *array.mutable_sample_shape() = head.sample_shapes(i).values();
+  }
+  CF_ASSIGN_OR_RETURN(Layout layout, Layout::Of(own, plan_.layout->rows));
+  const auto begun = filling_.find(head.segments(0).row() / layout.rows);
+  if (begun == filling_.end()) return std::make_shared<const Layout>(std::move(layout));
+  if (*begun->second.layout != layout) return stray();
+  return begun->second.layout;
 }
 
 absl::Status Receiver::Receive() {
@@ -109,8 +129,9 @@ absl::Status Receiver::Receive() {
   while (true) {
     CF_ASSIGN_OR_RETURN(Call::Message * message, call_->Read(received_));
     if (message == nullptr) break;
-    CF_RETURN_IF_ERROR(ForEachArrival(*message, *plan_.layout, plan_.steps.RowsBefore(credit_),
-                                      [this](Arrival arrival) { return Land(arrival); }));
+    CF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, LayoutOf(message->head));
+    CF_RETURN_IF_ERROR(ForEachArrival(*message, *layout, plan_.steps.RowsBefore(credit_),
+                                      [&](Arrival arrival) { return Land(layout, arrival); }));
     Publish(message->head);
   }
   if (received_ == plan_.steps.count()) return absl::OkStatus();
@@ -118,15 +139,17 @@ absl::Status Receiver::Receive() {
                  plan_.steps.count());
 }
 
-absl::Status Receiver::Land(Arrival arrival) {
+absl::Status Receiver::Land(const std::shared_ptr<const Layout>& layout, Arrival arrival) {
   const auto twice = [] { return Damaged("the daemon sent some bytes twice"); };
   if (arrival.batch < received_) return twice();
   Filling& filling = filling_[arrival.batch];
   if (filling.slot == nullptr) {
-    CF_ASSIGN_OR_RETURN(filling.slot, SlotOf(arrival.batch));
-    filling.missing_bytes = plan_.steps.RowsIn(arrival.batch) * plan_.layout->sample_bytes;
+    filling.layout = layout;
+    CF_ASSIGN_OR_RETURN(filling.slot, SlotOf(arrival.batch, *layout));
+    filling.missing_bytes = plan_.steps.RowsIn(arrival.batch) * layout->sample_bytes;
   }
-  const int64_t offset = plan_.layout->arrays[arrival.array].offset + arrival.offset;
+  if (filling.layout != layout) return Damaged("the daemon gave a batch two shapes");
+  const int64_t offset = layout->arrays[arrival.array].offset + arrival.offset;
   const int64_t bytes = arrival.length;
   if (bytes > filling.missing_bytes) return twice();
   if (arrival.bytes) {
@@ -154,7 +177,7 @@ void Receiver::Publish(const v1::StreamResponse& head) {
     for (auto next = filling_.begin();
          next != filling_.end() && next->first == received_ && next->second.missing_bytes == 0;
          next = filling_.erase(next), ++received_) {
-      ready_.push_back(std::move(next->second.slot));
+      ready_.push_back(std::move(next->second));
     }
   }
   if (received_ > before) changed_.notify_one();

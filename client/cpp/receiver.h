@@ -51,15 +51,17 @@ class Receiver {
 
  private:
   struct Filling {
+    std::shared_ptr<const Layout> layout;
     std::shared_ptr<Slot> slot;
     int64_t missing_bytes;
   };
 
   absl::Status Grant(int64_t credit);
-  absl::StatusOr<std::shared_ptr<Slot>> NewSlot();
-  absl::StatusOr<std::shared_ptr<Slot>> SlotOf(int64_t batch);
+  absl::StatusOr<std::shared_ptr<Slot>> NewSlot(const Layout& layout);
+  absl::StatusOr<std::shared_ptr<Slot>> SlotOf(int64_t batch, const Layout& layout);
+  absl::StatusOr<std::shared_ptr<const Layout>> LayoutOf(const v1::StreamResponse& head) const;
   absl::Status Receive();
-  absl::Status Land(Arrival arrival);
+  absl::Status Land(const std::shared_ptr<const Layout>& layout, Arrival arrival);
   void Publish(const v1::StreamResponse& head);
 
   const std::unique_ptr<Call> call_;
@@ -76,7 +78,7 @@ class Receiver {
   mutable Mutex mutex_;
   std::condition_variable changed_;
   std::map<int64_t, std::shared_ptr<Slot>> granted_ ABSL_GUARDED_BY(mutex_);  // by batch
-  std::deque<std::shared_ptr<Slot>> ready_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Filling> ready_ ABSL_GUARDED_BY(mutex_);
   absl::Status failure_ ABSL_GUARDED_BY(mutex_);
   PassCounters counters_ ABSL_GUARDED_BY(mutex_);
 

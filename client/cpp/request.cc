@@ -44,6 +44,11 @@ absl::StatusOr<v1::Sampling> SamplingOf(const LoaderOptions& options) {
   sampling.set_shuffle(options.shuffle);
   sampling.set_seed(options.seed);
   sampling.set_missing_chunks_are_errors(options.missing_chunks == MissingChunks::kError);
+  sampling.set_pad_ragged(options.ragged == Ragged::kPad);
+  for (const auto& [name, value] : options.fill_nulls) {
+    (*sampling.mutable_fill_nulls())[name] =
+        std::visit([](auto number) { return fmt::format("{}", number); }, value);
+  }
   CF_ASSIGN_OR_RETURN(const int64_t buffer_bytes,
                       Within("shuffle_buffer", ParseSize(options.shuffle_buffer)));
   sampling.set_shuffle_buffer_bytes(buffer_bytes);

@@ -58,10 +58,17 @@ absl::StatusOr<SlotMaker> SlotMakerFor(const std::string& device) {
   return Within("device " + Quoted(device), CudaSlotMaker(GpuNumber(device)));
 }
 
-absl::StatusOr<std::shared_ptr<Slot>> SlotPool::Take() {
+absl::StatusOr<std::shared_ptr<Slot>> SlotPool::Take(int64_t least_bytes) {
   std::unique_ptr<Slot> slot;
+  std::vector<std::unique_ptr<Slot>> outgrown;
+  int64_t bytes = 0;
   {
     const MutexLock lock(mutex_);
+    if (least_bytes > slot_bytes_) {
+      slot_bytes_ = least_bytes + least_bytes / 4;
+      outgrown.swap(spare_);
+    }
+    bytes = slot_bytes_;
     if (!spare_.empty()) {
       // In host memory the newest is likeliest to be in the processor's cache. On a GPU
       // the oldest is likeliest to be out of use.
@@ -71,11 +78,10 @@ absl::StatusOr<std::shared_ptr<Slot>> SlotPool::Take() {
     }
   }
   if (slot == nullptr) {
-    CF_ASSIGN_OR_RETURN(
-        slot, maker_(slot_bytes_, link_ == nullptr ? nullptr : link_->NewRegion(slot_bytes_)));
+    CF_ASSIGN_OR_RETURN(slot, maker_(bytes, link_ == nullptr ? nullptr : link_->NewRegion(bytes)));
   }
   CF_RETURN_IF_ERROR(slot->Prepare());
-  return std::shared_ptr<Slot>(slot.release(), [home = weak_from_this()](Slot* released) {
+  return std::shared_ptr<Slot>(slot.release(), [home = weak_from_this(), bytes](Slot* released) {
     if (InForkedChild()) return;
     std::unique_ptr<Slot> owned(released);
     owned->Release();
@@ -83,7 +89,8 @@ absl::StatusOr<std::shared_ptr<Slot>> SlotPool::Take() {
     if (pool == nullptr || !MayReuse(*owned)) return;
     owned->forks_when_handed_over.reset();
     const MutexLock lock(pool->mutex_);
-    if (pool->spare_.size() < pool->most_spare_) pool->spare_.push_back(std::move(owned));
+    if (bytes == pool->slot_bytes_ && pool->spare_.size() < pool->most_spare_)
+      pool->spare_.push_back(std::move(owned));
   });
 }
 

@@ -2,6 +2,7 @@
 
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -55,8 +56,8 @@ using SlotMaker = std::function<absl::StatusOr<std::unique_ptr<Slot>>(
 absl::Status CheckDevice(const std::string& device);
 absl::StatusOr<SlotMaker> SlotMakerFor(const std::string& device);
 
-// Slots of one size. It grows while the user keeps batches, and shrinks again after.
-// Thread-safe. A slot may outlive the pool.
+// Slots of one size, which only a ragged stream raises. It grows while the user keeps batches, and
+// shrinks again after. Thread-safe. A slot may outlive the pool.
 class SlotPool : public std::enable_shared_from_this<SlotPool> {
  public:
   SlotPool(SlotMaker maker, int64_t slot_bytes, size_t most_spare,
@@ -67,7 +68,7 @@ class SlotPool : public std::enable_shared_from_this<SlotPool> {
         most_spare_(most_spare) {}
 
   // A prepared slot, which comes back when the last reference goes.
-  absl::StatusOr<std::shared_ptr<Slot>> Take();
+  absl::StatusOr<std::shared_ptr<Slot>> Take(int64_t least_bytes = 0);
 
   int64_t slot_bytes() const { return slot_bytes_; }
   const MemoryLink* link() const { return link_.get(); }
@@ -75,7 +76,7 @@ class SlotPool : public std::enable_shared_from_this<SlotPool> {
  private:
   const SlotMaker maker_;
   const std::shared_ptr<MemoryLink> link_;
-  const int64_t slot_bytes_;
+  std::atomic<int64_t> slot_bytes_;
   const size_t most_spare_;
   Mutex mutex_;
   std::vector<std::unique_ptr<Slot>> spare_ ABSL_GUARDED_BY(mutex_);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/cpp/locations.h"
 #include "client/cpp/request.h"
 #include "common/size.h"
 
@@ -13,15 +14,14 @@ constexpr int64_t kLeastSharedBytes = 192 * kKiB;
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Source>> Source::Open(const std::string& dataset,
+absl::StatusOr<std::unique_ptr<Source>> Source::Open(const Location& dataset,
                                                      const LoaderOptions& options) {
   std::unique_ptr<Source> source(new Source(options));
   v1::Sampling& sampling = source->sampling_;
   CF_ASSIGN_OR_RETURN(sampling, SamplingOf(options));
   CF_RETURN_IF_ERROR(CheckDevice(options.device));
+  CF_ASSIGN_OR_RETURN(*sampling.mutable_dataset(), Resolve(dataset, options.server));
   CF_ASSIGN_OR_RETURN(source->connection_, Connection::Open(options.server));
-  CF_ASSIGN_OR_RETURN(*sampling.mutable_dataset()->mutable_path(),
-                      source->connection_->Resolve(dataset));
   CF_ASSIGN_OR_RETURN(source->schema_, source->connection_->Prepare(sampling));
   CF_RETURN_IF_ERROR(Layout::Of(source->schema_, 1).status());
   return source;
@@ -36,8 +36,9 @@ absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Star
     CF_ASSIGN_OR_RETURN(connection_, Connection::Open(options_.server));
   }
   CF_ASSIGN_OR_RETURN(Layout layout, Layout::Of(schema_, steps.RowsIn(0)));
-  // Each GPU slot costs allocations that stall the device, so there are fewer.
-  const int64_t most = options_.device == "cpu" ? 1024 : 64;
+  // Each GPU slot costs allocations that stall the device, so there are fewer. A ragged
+  // batch may be far larger than the first file suggests.
+  const int64_t most = schema_.ragged() ? 4 : options_.device == "cpu" ? 1024 : 64;
   const int64_t prefetch = std::min<int64_t>(
       options_.prefetch.value_or(std::clamp<int64_t>(32 * kMiB / layout.slot_bytes, 2, most)),
       INT32_MAX);
@@ -52,7 +53,7 @@ absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Star
   }
   return std::make_unique<Receiver>(
       connection_->Stream(start, indices),
-      Receiver::Plan{sampling_.dataset().path(), schema_, steps,
+      Receiver::Plan{NameOf(sampling_.dataset()), schema_, steps,
                      std::make_shared<const Layout>(std::move(layout)), slots_, prefetch});
 }
 
@@ -62,11 +63,24 @@ absl::Status Source::MakePool(int64_t slot_bytes, int64_t prefetch) {
   }
   std::shared_ptr<MemoryLink> link;
   // Shared slots are all made when their credit is given, so there must be few enough.
-  if (slot_bytes >= kLeastSharedBytes && prefetch <= 1024) {
+  if (slot_bytes >= kLeastSharedBytes && prefetch <= 1024 && !schema_.ragged()) {
     CF_ASSIGN_OR_RETURN(link, connection_->OpenMemoryLink());
   }
   slots_ = std::make_shared<SlotPool>(slot_maker_, slot_bytes, prefetch + 2, std::move(link));
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> Source::Files() const {
+  CF_ASSIGN_OR_RETURN(const std::unique_ptr<Connection> connection,
+                      Connection::Open(options_.server));
+  std::vector<std::string> files;
+  bool same = true;
+  CF_RETURN_IF_ERROR(connection->Files(sampling_.dataset(), [&](v1::FilesResponse& some) {
+    same = same && some.files_hash() == schema_.files_hash();
+    std::ranges::move(*some.mutable_paths(), std::back_inserter(files));
+  }));
+  if (same) return files;
+  return Unusable("{}: its files have changed since it was opened", NameOf(sampling_.dataset()));
 }
 
 void Source::Disconnect() {

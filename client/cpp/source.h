@@ -12,7 +12,7 @@ namespace chunkfeed::client {
 class Source {
  public:
   // Asks the daemon what it would deliver. `options` must outlive the source.
-  static absl::StatusOr<std::unique_ptr<Source>> Open(const std::string& dataset,
+  static absl::StatusOr<std::unique_ptr<Source>> Open(const Location& dataset,
                                                       const LoaderOptions& options);
 
   const v1::Schema& schema() const { return schema_; }
@@ -23,6 +23,8 @@ class Source {
   absl::StatusOr<std::unique_ptr<Receiver>> Stream(v1::StreamRequest::Start start,
                                                    std::span<const int64_t> indices,
                                                    const Steps& steps);
+
+  absl::StatusOr<std::vector<std::string>> Files() const;
 
   // Lets go of the daemon and the spare memory. The next stream connects afresh.
   void Disconnect();

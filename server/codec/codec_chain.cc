@@ -17,6 +17,13 @@ absl::Status CodecChain::Append(CodecRef codec) {
   return absl::OkStatus();
 }
 
+std::shared_ptr<const CodecChain> CodecChain::Then(const CodecChain* later) const {
+  auto chain = std::make_shared<CodecChain>(*this);
+  if (later != nullptr)
+    chain->codecs_.insert(chain->codecs_.end(), later->codecs_.begin(), later->codecs_.end());
+  return chain;
+}
+
 int64_t CodecChain::Bound(size_t steps, int64_t decoded_bytes) const {
   for (size_t i = 0; i < steps; ++i) {
     // Far beyond any memory, and far inside 64 bits.
@@ -47,7 +54,8 @@ absl::Status CodecChain::Decode(Bytes stored, MutableBytes output, MutableBytes 
   if (bytes.size() != output.size()) {
     return Damaged("it decodes to {} bytes, expected {}", bytes.size(), output.size());
   }
-  if (bytes.data() != output.data()) std::memcpy(output.data(), bytes.data(), bytes.size());
+  if (bytes.data() != output.data() && !bytes.empty())
+    std::memcpy(output.data(), bytes.data(), bytes.size());
   return absl::OkStatus();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-
 #include <vector>
 
 #include "server/codec/codec.h"
@@ -11,9 +10,15 @@ namespace chunkfeed::server {
 // The codecs that a field's chunks went through. Prepared once, then thread-safe.
 class CodecChain {
  public:
+  CodecChain() = default;
+  explicit CodecChain(CodecRef only) : codecs_{std::move(only)} {}
+
   // In the order in which they were applied when writing.
   absl::Status Append(const CodecSpec& spec);
   absl::Status Append(CodecRef codec);
+
+  // These codecs, and then those of `later` unless that is null.
+  std::shared_ptr<const CodecChain> Then(const CodecChain* later) const;
 
   bool empty() const { return codecs_.empty(); }
   bool is_blosc_alone() const { return codecs_.size() == 1 && codecs_[0]->is_blosc(); }

@@ -1,11 +1,12 @@
 #include "server/format/catalog.h"
 
 #include <algorithm>
+#include <map>
 
 #include "common/text.h"
-#include "server/format/npy.h"
+#include "server/format/file_search.h"
 #include "server/format/walk.h"
-#include "server/format/zarr_group.h"
+#include "server/format/zarr_nodes.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -23,19 +24,22 @@ std::vector<std::string> ListFolder(const Folder& top, const std::string& path, 
     return {};
   }
   std::vector<std::string> folders;
-  std::vector<std::string> files;
+  std::map<std::string, std::vector<std::string>> by_kind;
   for (const Folder::Entry& entry : top.List(path).value_or(std::vector<Folder::Entry>())) {
     if (entry.is_folder) {
       folders.push_back(entry.name);
-    } else if (HasNpyName(entry.name)) {
-      files.push_back(JoinPath(path, entry.name));
+    } else if (const std::string_view kind = KindByName(entry.name); !kind.empty()) {
+      by_kind[std::string(kind)].push_back(JoinPath(path, entry.name));
     }
   }
-  if (files.size() > kFewFiles) {
-    catalog.entries.push_back({shown, kNpyFolderFormat});
-  } else {
+  for (auto& [kind, files] : by_kind) {
+    if (files.size() > kFewFiles) {
+      const std::string glob = JoinPath(path, "*" + files[0].substr(files[0].rfind('.')));
+      catalog.entries.push_back({by_kind.size() == 1 ? shown : glob, kind + " folder"});
+      continue;
+    }
     std::ranges::sort(files, NaturalLess);
-    for (const std::string& file : files) catalog.entries.push_back({file, kNpyFormat});
+    for (const std::string& file : files) catalog.entries.push_back({file, kind});
   }
   return folders;
 }

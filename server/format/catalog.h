@@ -17,7 +17,7 @@ struct Catalog {
   bool truncated = false;
 };
 
-// Passes over what it cannot read. A folder of many .npy files is one entry. Blocks.
+// Passes over what it cannot read. Many files of a kind in a folder are one entry. Blocks.
 absl::StatusOr<Catalog> ListDatasets(const Folder& root, const std::string& path);
 
 }  // namespace chunkfeed::server

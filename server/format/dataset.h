@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/format/field.h"
+#include "server/format/file_search.h"
 
 namespace chunkfeed::server {
 
@@ -21,6 +22,7 @@ struct Dataset {
   int64_t opened_ns = 0;
   std::vector<Field> fields;
   std::vector<Refusal> refusals;
+  std::vector<FileList> files;  // one list, or one for each key of a dict
 
   // Files a field under `fields` or `refusals`.
   void Add(const std::string& field_name, absl::StatusOr<Field> field);
@@ -35,10 +37,5 @@ struct Dataset {
   // `era5.zarr: field "u"`, to begin a message with.
   std::string Context(const std::string& field_name) const;
 };
-
-// Reads metadata only, and blocks. With `wanted`, other fields may be left out, which
-// spares walking a large hierarchy.
-absl::StatusOr<Dataset> OpenDataset(const Folder& root, const std::string& path,
-                                    std::span<const std::string> wanted = {});
 
 }  // namespace chunkfeed::server

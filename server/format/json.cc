@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "common/hash.h"
 #include "common/text.h"
 
 namespace chunkfeed::server {
@@ -114,6 +115,8 @@ std::optional<Shape> Json::AsShape() const {
   }
   return shape;
 }
+
+uint64_t Json::Hash() const { return ExtendWithText(0, value_->dump()); }
 
 std::string Json::Show() const { return Printable(value_->dump().substr(0, 200)); }
 

@@ -40,6 +40,8 @@ class Json {
   // An array of integers from 0 to kMaxBytes.
   std::optional<Shape> AsShape() const;
 
+  uint64_t Hash() const;
+
   // Short and safe, for messages.
   std::string Show() const;
 

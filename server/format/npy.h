@@ -2,23 +2,21 @@
 
 #pragma once
 
+#include <memory>
 #include <string>
-#include <string_view>
 
 #include "server/format/dataset.h"
+#include "server/format/npy_place.h"
 
 namespace chunkfeed::server {
 
-inline constexpr const char* kNpyFormat = "npy";
-inline constexpr const char* kNpyFolderFormat = "npy folder";
+// The file at `path` in `base`. `directory` is a .npz file's, and null for a .npy file.
+absl::Status OpenNumpyFile(const std::shared_ptr<const Folder>& base, const std::string& path,
+                           FileView& view, const ZipDirectory* directory, Dataset& dataset);
 
-inline bool HasNpyName(std::string_view name) {
-  return name.ends_with(".npy") || name.ends_with(".NPY");
-}
-
-absl::Status OpenNpyFile(const Folder& root, const std::string& path, Dataset& dataset);
-
-// Opens only the first file. The others are checked against it as they are read.
-absl::Status OpenNpyFolder(const Folder& folder, Dataset& dataset);
+// Each file is one sample. It reads only the first, whose view and directory these are, and the
+// others are held against that as they are read.
+absl::Status OpenNumpySamples(const FileList& files, FileView& view, const ZipDirectory* directory,
+                              Dataset& dataset);
 
 }  // namespace chunkfeed::server

@@ -1,11 +1,10 @@
-// One .npy file, as a grid of uncompressed virtual chunks.
+// One NumPy file. An array is a grid of uncompressed virtual chunks, or one chunk if deflated.
 
 #include <algorithm>
 
 #include "common/hash.h"
 #include "server/format/npy.h"
-#include "server/format/npy_header.h"
-#include "server/format/npy_member.h"
+#include "server/format/numpy_arrays.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -18,10 +17,11 @@ constexpr int64_t kFortranBlockBytes = 32 * kMiB;
 // Keeps a chunk of a Fortran-ordered file small, and the list of ranges that it needs.
 constexpr int64_t kMaxRuns = 256;
 
-Shape VirtualChunkShape(const NpyHeader& header) {
+Shape VirtualChunkShape(const NpyPlace& place) {
+  const NpyHeader& header = place.header;
   Shape chunk = header.shape;
   for (int64_t& extent : chunk) extent = std::max<int64_t>(extent, 1);
-  if (chunk.empty()) return chunk;
+  if (chunk.empty() || place.deflated()) return chunk;
   const int64_t item_bytes = header.stored.type.bytes;
   const int64_t row_bytes = Product(ShapeView(chunk).subspan(1)) * item_bytes;
   int64_t rows = kBlockBytes / row_bytes;
@@ -40,10 +40,13 @@ Shape VirtualChunkShape(const NpyHeader& header) {
 
 class FileStore final : public ChunkStore {
  public:
-  FileStore(std::string path, const FileStamp& stamp, NpyHeader header, const Shape& chunk_shape)
+  FileStore(std::string path, const FileStamp& stamp, NpyPlace place, const ZipEntry* entry,
+            const Shape& chunk_shape)
       : path_(std::move(path)),
         stamp_(stamp),
-        header_(std::move(header)),
+        header_(std::move(place.header)),
+        whole_(std::move(place.whole)),
+        entry_(entry == nullptr ? std::nullopt : std::optional(*entry)),
         chunk_shape_(chunk_shape),
         grid_(GridOf(header_.shape, chunk_shape)),
         strides_(Strides(header_.shape)) {}
@@ -56,11 +59,15 @@ class FileStore final : public ChunkStore {
                        grid_.empty() ? 0 : Unravel(chunk, grid_)[0] * chunk_shape_[0]);
   }
 
-  absl::StatusOr<Placement> Locate(int64_t chunk, const FileStamp& file,
-                                   Bytes /*index*/) const override {
-    if (!file.SameContent(stamp_)) return ChangedError();
-    Placement placement{.first = {.offset = header_.data_offset},
-                        .big_endian = header_.stored.big_endian};
+  absl::Status Audit(int64_t /*file*/, FileView& view) const override {
+    return entry_ && !(whole_.crc && Product(grid_) == 1) ? entry_->Audit(view) : absl::OkStatus();
+  }
+
+  absl::StatusOr<Placement> Locate(int64_t chunk, FileView& view,
+                                   const Lookup& /*lookup*/) const override {
+    if (!view.stamp().SameContent(stamp_)) return ChangedError();
+    if (Product(grid_) == 1) return whole_;
+    Placement placement{.first = {.offset = whole_.first.offset}, .big_endian = whole_.big_endian};
     Shape extent = Unravel(chunk, grid_);
     for (size_t axis = 0; axis < extent.size(); ++axis) {
       const int64_t origin = extent[axis] * chunk_shape_[axis];
@@ -86,35 +93,31 @@ class FileStore final : public ChunkStore {
   const std::string path_;
   const FileStamp stamp_;
   const NpyHeader header_;
+  const Placement whole_;
+  const std::optional<ZipEntry> entry_;
   const Shape chunk_shape_;
   const Shape grid_;
   const Shape strides_;
 };
 
-Field FileField(const Folder& root, const std::string& path, const File& file,
-                const NpyHeader& header) {
-  const Shape chunk_shape = VirtualChunkShape(header);
-  return Field{.type = header.stored.type,
-               .shape = header.shape,
-               .dimensions = std::vector<std::string>(header.shape.size()),
-               .chunk_shape = chunk_shape,
-               .c_order = !header.fortran_order,
-               .identity = ExtendWithText(0, path),
-               .folder = std::make_shared<Folder>(root),
-               .store = std::make_shared<FileStore>(path, file.stamp(), header, chunk_shape)};
-}
-
 }  // namespace
 
-absl::Status OpenNpyFile(const Folder& root, const std::string& path, Dataset& dataset) {
-  dataset.format = kNpyFormat;
-  CF_ASSIGN_OR_RETURN(const File file, root.OpenFile(path));
-  const absl::StatusOr<NpyHeader> header = ReadNpyHeader(file);
-  if (!header.ok()) return dataset.AddOnly(header.status());
-  const Field whole = FileField(root, path, file, *header);
-  for (const NpyMember& member : header->members)
-    dataset.Add(member.name, MemberField(whole, member));
-  return header->members.empty() ? dataset.AddOnly(whole) : absl::OkStatus();
+absl::Status OpenNumpyFile(const std::shared_ptr<const Folder>& base, const std::string& path,
+                           FileView& view, const ZipDirectory* directory, Dataset& dataset) {
+  dataset.format = directory == nullptr ? "npy" : "npz";
+  const auto make = [&](const NpyPlace& place, const ZipEntry* entry) {
+    const NpyHeader& header = place.header;
+    const Shape chunk_shape = VirtualChunkShape(place);
+    return absl::StatusOr<Field>(
+        Field{.type = header.stored.type,
+              .shape = header.shape,
+              .dimensions = std::vector<std::string>(header.shape.size()),
+              .chunk_shape = chunk_shape,
+              .c_order = !header.fortran_order,
+              .folder = base,
+              .store = std::make_shared<FileStore>(path, view.stamp(), place, entry, chunk_shape)});
+  };
+  return AddNumpyArrays(view, directory, make, dataset);
 }
 
 }  // namespace chunkfeed::server

@@ -92,11 +92,4 @@ absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view start, int64_t file_by
   return header;
 }
 
-absl::StatusOr<NpyHeader> ReadNpyHeader(const File& file) {
-  CF_ASSIGN_OR_RETURN(const std::string preamble, file.ReadStart(12));
-  CF_ASSIGN_OR_RETURN(const int64_t bytes, NpyHeaderBytes(preamble));
-  CF_ASSIGN_OR_RETURN(const std::string start, file.ReadStart(std::max<int64_t>(bytes, 12)));
-  return ParseNpyHeader(start, file.size());
-}
-
 }  // namespace chunkfeed::server

@@ -9,7 +9,6 @@
 #include "common/element_type.h"
 #include "common/shape.h"
 #include "common/size.h"
-#include "server/io/file.h"
 
 namespace chunkfeed::server {
 
@@ -37,8 +36,5 @@ absl::StatusOr<int64_t> NpyHeaderBytes(std::string_view start);
 
 // `start` is the start of the file. Fails if `file_bytes` cannot hold the array.
 absl::StatusOr<NpyHeader> ParseNpyHeader(std::string_view start, int64_t file_bytes);
-
-// Blocks.
-absl::StatusOr<NpyHeader> ReadNpyHeader(const File& file);
 
 }  // namespace chunkfeed::server

@@ -10,6 +10,7 @@ class Picker final : public Codec {
   Picker(int64_t record_bytes, ByteRange member) : record_bytes_(record_bytes), member_(member) {}
 
   absl::StatusOr<Bytes> Decode(Bytes input, MutableBytes output) const override {
+    if (output.empty()) return output;
     const int64_t records = std::ssize(input) / record_bytes_;
     CF_CHECK(records * member_.bytes == std::ssize(output));
     for (int64_t i = 0; i < records; ++i) {
@@ -28,36 +29,34 @@ class Picker final : public Codec {
   const ByteRange member_;
 };
 
-class MemberStore final : public ChunkStore {
+class MemberStore final : public StoreWrapper {
  public:
-  MemberStore(const Field& records, const StoredType& stored, Shape shape)
-      : records_(records.store),
+  MemberStore(const Field& records, const StoredType& stored, Shape shape, CodecRef picker)
+      : StoreWrapper(records.store),
         record_bytes_(records.type.bytes),
         stored_(stored),
-        shape_(std::move(shape)) {}
+        shape_(std::move(shape)),
+        picker_(std::move(picker)) {}
 
-  int64_t FileOf(int64_t chunk) const override { return records_->FileOf(chunk); }
-  std::string PathOf(int64_t file) const override { return records_->PathOf(file); }
-  std::string NameOf(int64_t chunk) const override { return records_->NameOf(chunk); }
-
-  absl::StatusOr<Placement> Locate(int64_t chunk, const FileStamp& file,
-                                   Bytes index) const override {
-    CF_ASSIGN_OR_RETURN(Placement placement, records_->Locate(chunk, file, index));
+  absl::StatusOr<Placement> Locate(int64_t chunk, FileView& view,
+                                   const Lookup& lookup) const override {
+    CF_ASSIGN_OR_RETURN(Placement placement, inner().Locate(chunk, view, lookup));
+    placement.codecs = picker_.Then(placement.codecs.get());
     const int64_t bytes = Product(shape_) * stored_.type.bytes;
-    const Shape inner = CStrides(shape_, stored_.type.bytes);
+    const Shape strides = CStrides(shape_, stored_.type.bytes);
     placement.decoded_bytes = placement.decoded_bytes / record_bytes_ * bytes;
     for (int64_t& stride : placement.strides) stride = stride / record_bytes_ * bytes;
-    placement.strides.insert(placement.strides.end(), inner.begin(), inner.end());
+    placement.strides.insert(placement.strides.end(), strides.begin(), strides.end());
     placement.shape.insert(placement.shape.end(), shape_.begin(), shape_.end());
     placement.big_endian = stored_.big_endian;
     return placement;
   }
 
  private:
-  const std::shared_ptr<const ChunkStore> records_;
   const int64_t record_bytes_;
   const StoredType stored_;
   const Shape shape_;
+  const CodecChain picker_;
 };
 
 }  // namespace
@@ -75,9 +74,10 @@ absl::StatusOr<Field> MemberField(const Field& records, const NpyMember& member)
   }
   field.dimensions.resize(field.shape.size());
   field.identity = Extend(records.identity, member.offset + 1);
-  field.store = std::make_shared<MemberStore>(records, stored, member.shape);
-  const ByteRange range = {member.offset, Product(member.shape) * stored.type.bytes};
-  CF_RETURN_IF_ERROR(field.codecs.Append(std::make_shared<Picker>(records.type.bytes, range)));
+  const auto picker = std::make_shared<Picker>(
+      records.type.bytes, ByteRange{member.offset, Product(member.shape) * stored.type.bytes});
+  field.store = std::make_shared<MemberStore>(records, stored, member.shape, picker);
+  field.codecs = *CodecChain(picker).Then(&records.codecs);
   return field;
 }
 

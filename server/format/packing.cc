@@ -65,12 +65,18 @@ bool CountsTime(std::string_view units) {
 
 }  // namespace
 
+std::string TimeUnits(const Json& attributes) {
+  const std::string units = attributes["units"].AsString().value_or("");
+  if (units.find(" since ") == std::string::npos || !CountsTime(units)) return "";
+  const std::string calendar = attributes["calendar"].AsString().value_or("standard");
+  return calendar == "standard" || calendar.ends_with("gregorian") ? units
+                                                                   : units + ", " + calendar;
+}
+
 std::optional<Packing> ParsePacking(const ElementType& type, const Json& attributes,
                                     const Json& v2_fill) {
   Packing packing{.type = type};
-  const std::string units = attributes["units"].AsString().value_or("");
-  const bool cf_time =
-      type.is_integer() && units.find(" since ") != std::string::npos && CountsTime(units);
+  const bool cf_time = type.is_integer() && !TimeUnits(attributes).empty();
   if (!type.is_integer() && !type.is_float()) return std::nullopt;
   packing.scale = Factor("scale_factor", attributes, packing);
   packing.offset = Factor("add_offset", attributes, packing);

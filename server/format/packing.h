@@ -19,7 +19,11 @@ struct Packing {
   absl::Status problem;  // with an attribute; it matters only to one who asks for them
 
   bool packed() const { return scale || offset; }
+  bool operator==(const Packing&) const = default;
 };
+
+// The origin and calendar of a CF time, and otherwise empty.
+std::string TimeUnits(const Json& attributes);
 
 // Reads them as xarray does. `v2_fill` is null in Zarr v3, where a fill value marks nothing.
 // Nothing for a type that they do not apply to.

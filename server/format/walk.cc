@@ -12,7 +12,7 @@ constexpr size_t kMaxDepth = 64;
 constexpr int64_t kMaxFolders = 10'000'000;
 
 struct Walker {
-  const Folder& top;
+  const Folder* top;
   FolderVisitor visit;
   std::vector<std::pair<uint64_t, uint64_t>> ancestors;
   int64_t folders = 0;
@@ -21,7 +21,8 @@ struct Walker {
     if (ancestors.size() > kMaxDepth) return TooLarge("folders nest over {} deep", kMaxDepth);
     if (++folders > kMaxFolders) return TooLarge("there are over {} folders", kMaxFolders);
     // A folder that cannot be opened is the visitor's to report or pass over.
-    const FileStamp stamp = top.Stamp(path).value_or(FileStamp());
+    const FileStamp stamp = top == nullptr ? FileStamp{.inode = ancestors.size()}
+                                           : top->Stamp(path).value_or(FileStamp());
     ancestors.emplace_back(stamp.device, stamp.inode);
     if (std::ranges::count(ancestors, ancestors.back()) > 1) return std::vector<std::string>();
     return visit(path);
@@ -39,6 +40,10 @@ struct Walker {
 
 }  // namespace
 
-absl::Status Walk(const Folder& top, FolderVisitor visit) { return Walker{top, visit}.Descend(""); }
+absl::Status Walk(const Folder& top, FolderVisitor visit) {
+  return Walker{&top, visit}.Descend("");
+}
+
+absl::Status WalkWithoutLinks(FolderVisitor visit) { return Walker{nullptr, visit}.Descend(""); }
 
 }  // namespace chunkfeed::server

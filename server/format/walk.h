@@ -16,4 +16,7 @@ using FolderVisitor =
 // to a folder that is being visited is passed over. Errors name the path.
 absl::Status Walk(const Folder& top, FolderVisitor visit);
 
+// The same for a tree that only the visitor knows.
+absl::Status WalkWithoutLinks(FolderVisitor visit);
+
 }  // namespace chunkfeed::server

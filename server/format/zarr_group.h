@@ -1,21 +1,14 @@
-// Zarr arrays and hierarchies as datasets. These block.
-
 #pragma once
 
 #include <span>
 #include <string>
 
 #include "server/format/dataset.h"
+#include "server/format/zarr_tree.h"
 
 namespace chunkfeed::server {
 
-// 2 or 3 for an array or a group, and 0 for any other folder.
-absl::StatusOr<int> ZarrVersion(const Folder& folder, const std::string& path);
-
-// By its name alone.
-bool IsZarrMetadata(const std::string& path);
-
-// Reads each array's own metadata: a consolidated copy may lag behind it.
-absl::Status OpenZarr(const Folder& folder, std::span<const std::string> wanted, Dataset& dataset);
+// A Zarr array or hierarchy as a dataset. Blocks.
+absl::Status OpenZarr(ZarrTree& tree, std::span<const std::string> wanted, Dataset& dataset);
 
 }  // namespace chunkfeed::server

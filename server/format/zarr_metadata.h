@@ -46,6 +46,9 @@ struct ZarrMetadata {
 absl::StatusOr<ZarrMetadata> ParseZarrV2(const Json& document);
 absl::StatusOr<ZarrMetadata> ParseZarrV3(const Json& document);
 
+// Makes the outermost shard's chunks the array's, to be read one by one, unless a codec follows it.
+void ExposeInnerChunks(ZarrMetadata& metadata);
+
 // The error for a member that is absent or has the wrong form.
 absl::Status BadMember(const Json& parent, std::string_view key, std::string_view expected);
 

@@ -43,9 +43,9 @@ class PlainStore : public ChunkStore {
   std::string PathOf(int64_t file) const override { return Key(file, grid_); }
   std::string NameOf(int64_t chunk) const override { return "chunk " + Key(chunk, grid_); }
 
-  absl::StatusOr<Placement> Locate(int64_t /*chunk*/, const FileStamp& file,
-                                   Bytes /*index*/) const override {
-    return Place({.offset = 0, .bytes = file.size});
+  absl::StatusOr<Placement> Locate(int64_t /*chunk*/, FileView& view,
+                                   const Lookup& /*lookup*/) const override {
+    return Place({.offset = 0, .bytes = view.size()});
   }
 
  protected:
@@ -92,27 +92,27 @@ class ShardedStore final : public PlainStore {
     return fmt::format("shard {}, chunk {}", Key(FileOf(chunk), shard_grid_), FormatShape(inside));
   }
 
-  absl::StatusOr<ByteRange> IndexOf(const FileStamp& file) const override {
-    if (file.size < index_bytes()) {
-      return Damaged("the shard has {} bytes, too few for its index of {} (cut short?)", file.size,
-                     index_bytes());
+  absl::StatusOr<ByteRange> IndexOf(int64_t /*file*/, FileView& view) const override {
+    if (view.size() < index_bytes()) {
+      return Damaged("the shard has {} bytes, too few for its index of {} (cut short?)",
+                     view.size(), index_bytes());
     }
-    return ByteRange{at_start_ ? 0 : file.size - index_bytes(), index_bytes()};
+    return ByteRange{at_start_ ? 0 : view.size() - index_bytes(), index_bytes()};
   }
 
-  absl::Status CheckIndex(Bytes index) const override {
+  absl::Status CheckIndex(int64_t /*file*/, Bytes index) const override {
     if (checksum_ == nullptr) return absl::OkStatus();
     return Within("the shard's index", checksum_->Decode(index, {}).status());
   }
 
-  absl::StatusOr<Placement> Locate(int64_t chunk, const FileStamp& file,
-                                   Bytes index) const override {
-    const Bytes entry = index.subspan(Find(chunk).entry * 16, 16);
+  absl::StatusOr<Placement> Locate(int64_t chunk, FileView& view,
+                                   const Lookup& lookup) const override {
+    const Bytes entry = lookup.index.subspan(Find(chunk).entry * 16, 16);
     const uint64_t offset = Word(entry.first(8));
     const uint64_t bytes = Word(entry.last(8));
     if (offset == UINT64_MAX && bytes == UINT64_MAX) return Placement{.missing = true};
     const uint64_t begin = at_start_ ? index_bytes() : 0;
-    const uint64_t end = begin + file.size - index_bytes();
+    const uint64_t end = begin + view.size() - index_bytes();
     if (offset < begin || offset > end || bytes > end - offset) {
       return Damaged(
           "the index puts {} bytes at {}, outside the shard's data at {} to {} (cut short?)", bytes,
@@ -158,7 +158,6 @@ absl::StatusOr<Field> ZarrField(const ZarrMetadata& metadata) {
               .shape = metadata.shape,
               .dimensions = metadata.dimensions,
               .chunk_shape = metadata.chunk_shape,
-
               .c_order = IsCOrder(metadata),
               .fill = metadata.fill};
   if (field.dimensions.size() != field.shape.size())

@@ -150,8 +150,11 @@ std::string NameOf(const Json& extension) {
 absl::Status ParseV3Codecs(const Json& document, ZarrMetadata& metadata) {
   CF_RETURN_IF_ERROR(SettleShapes(metadata));
   CF_ASSIGN_OR_RETURN(metadata.encoding, ParseList(document, "codecs", metadata, 0));
-  // Unless a codec follows it, the outermost shard's chunks can be read one by one.
-  if (!metadata.encoding.shard || !metadata.encoding.codecs.empty()) return absl::OkStatus();
+  return absl::OkStatus();
+}
+
+void ExposeInnerChunks(ZarrMetadata& metadata) {
+  if (!metadata.encoding.shard || !metadata.encoding.codecs.empty()) return;
   const ZarrMetadata shard = *metadata.encoding.shard;
   const Shape order = metadata.encoding.axis_order;
   metadata.sharding = shard.sharding;
@@ -161,7 +164,6 @@ absl::Status ParseV3Codecs(const Json& document, ZarrMetadata& metadata) {
     metadata.chunk_shape[order[axis]] = shard.chunk_shape[axis];
   metadata.encoding = shard.encoding;
   metadata.encoding.axis_order = Permuted(order, shard.encoding.axis_order);
-  return absl::OkStatus();
 }
 
 }  // namespace chunkfeed::server

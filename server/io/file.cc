@@ -69,17 +69,6 @@ absl::Status File::CheckUnchanged() const {
   return now.SameContent(stamp_) ? absl::OkStatus() : ChangedError();
 }
 
-absl::StatusOr<std::string> File::ReadStart(int64_t most) const {
-  std::string text(std::min(most, size()), '\0');
-  for (size_t done = 0; done < text.size();) {
-    const ssize_t count = pread(fd(), &text[done], text.size() - done, static_cast<off_t>(done));
-    if (count == 0) return ChangedError();
-    if (count < 0 && errno != EINTR) return SystemError(errno);
-    done += std::max<ssize_t>(count, 0);
-  }
-  return text;
-}
-
 absl::Status ChangedError() { return Unusable("it was changed while the dataset was being read"); }
 
 }  // namespace chunkfeed::server

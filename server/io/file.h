@@ -51,9 +51,6 @@ class File {
   // Fails if the file has been written since it was opened: a read may have been torn.
   absl::Status CheckUnchanged() const;
 
-  // Up to `most` bytes from the start. It blocks, so it is for metadata.
-  absl::StatusOr<std::string> ReadStart(int64_t most) const;
-
  private:
   File(Descriptor descriptor, const FileStamp& stamp)
       : descriptor_(std::move(descriptor)), stamp_(stamp) {}

@@ -147,7 +147,8 @@ absl::StatusOr<FileStamp> Folder::StampAbove(const std::string& path) const {
 }
 
 std::string JoinPath(const std::string& folder, const std::string& name) {
-  return folder.empty() || name.empty() ? folder + name : folder + '/' + name;
+  return folder.empty() || folder.ends_with('/') || name.empty() ? folder + name
+                                                                 : folder + '/' + name;
 }
 
 std::string ParentPath(const std::string& path) {

@@ -124,7 +124,7 @@ void Reader::Open(const Folder& folder, std::string path, int64_t since_ns, Open
   if (std::optional<File> file = folder.TryOpenFile(path)) {
     return opened(UnlessWritten(*std::move(file), since_ns));
   }
-  openers_.Post([folder, path = std::move(path), since_ns, opened = std::move(opened)]() mutable {
+  Wait([folder, path = std::move(path), since_ns, opened = std::move(opened)]() mutable {
     opened(OpenAndWait(folder, path, since_ns));
   });
 }

@@ -44,13 +44,16 @@ class Reader {
   // The file and the memory must last until `done`, after which neither is touched.
   void Read(const File& file, std::vector<Extent> extents, Done done);
 
+  // Runs a task that may wait for a device, on another thread.
+  void Wait(Task task) { waiters_.Post(std::move(task)); }
+
   const char* name() const { return disk_->name(); }
 
  private:
   const bool page_cache_first_;
   const std::unique_ptr<Disk> disk_;
   // io_uring would hand a cold open to a kernel thread as well.
-  ThreadPool openers_{"cf-open", 32};
+  ThreadPool waiters_{"cf-open", 64};
 };
 
 }  // namespace chunkfeed::server

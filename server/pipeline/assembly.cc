@@ -116,8 +116,12 @@ void Assembly::FinishFrom(const Part& part, const Visit& visit, const Chunk& chu
 }
 
 void Assembly::FinishMissing(const Part& part, const Visit& visit) {
-  const Bytes fill = context_->field(part.target.field).fill;
-  End(part, visit, fill.empty() ? NotFound("it is missing") : Gatherer(part).Fill(visit, fill));
+  const Field& field = context_->field(part.target.field);
+  const absl::StatusOr<Bytes> fill = field.store->FillOf(visit.chunk, field.fill);
+  if (!fill.ok()) return End(part, visit, fill.status());
+  End(part, visit,
+      field.fill.empty() || fill->empty() ? NotFound("it is missing")
+                                          : Gatherer(part).Fill(visit, *fill));
 }
 
 bool Assembly::Want(const Part& part, const Visit& visit, const ChunkCache::Key& key) {

@@ -23,10 +23,10 @@ int64_t RowBytes(const Field& field) {
 // A sample is one short row of one chunk.
 bool IsNarrow(const Source& source) {
   const Field& field = source.field;
-  const Shape grid = GridOf(field.shape, field.chunk_shape);
+
   return source.view.AxisOf(0) == 0 && source.view.axes[0].picks.size() == 1 &&
-         source.view.elements() > 0 && RowBytes(field) <= kWidestRowBytes &&
-         Product(grid) == grid[0];
+         source.view.elements() > 0 && RowBytes(field) <= kWidestRowBytes && field.shape[0] > 0 &&
+         field.chunks() == field.CellAt(field.shape[0] - 1).number + 1;
 }
 
 // Whether a part's one value follows those of `count` others, in the record and in the batch.
@@ -70,17 +70,22 @@ std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
     if (plans[i].keeps && sampling.usages[i].shared && IsNarrow(SourceOf(sampling, i)))
       narrow.push_back(i);
   }
-  // The length of chunk that most of them fit into, so that each of theirs is decoded once.
-  const auto fitting = [&](int64_t rows, size_t i) {
-    return rows % fields[i].chunk_shape[0] == 0 || rows >= fields[i].shape[0];
+  // The field whose chunks most of theirs fit into, so that each of those is decoded once.
+  const auto fitting = [&](const Field& model, size_t i) {
+    const Field& field = fields[i];
+    if (model.seams || field.seams)
+      return model.seams && field.seams && model.seams->rows_hash() == field.seams->rows_hash();
+    return model.chunk_shape[0] % field.chunk_shape[0] == 0 ||
+           model.chunk_shape[0] >= field.shape[0];
   };
-  std::pair<size_t, int64_t> best;
+  std::tuple<size_t, int64_t, size_t> best;
   for (const size_t i : std::span(narrow).first(std::min<size_t>(narrow.size(), 64))) {
-    const int64_t rows = fields[i].chunk_shape[0];
-    best = std::max(
-        best, {std::ranges::count_if(narrow, [&](size_t j) { return fitting(rows, j); }), rows});
+    best = std::max(best,
+                    {std::ranges::count_if(narrow, [&](size_t j) { return fitting(fields[i], j); }),
+                     fields[i].chunk_shape[0], i});
   }
-  if (best.first < kFewestFields) return nullptr;
+  if (std::get<0>(best) < kFewestFields) return nullptr;
+  const Field& model = fields[std::get<2>(best)];
 
   auto bundle = std::make_unique<Bundle>();
   bundle->offsets.assign(fields.size(), -1);
@@ -88,7 +93,7 @@ std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
   int64_t record_bytes = 0;
   int64_t length = INT64_MAX;
   for (const size_t i : narrow) {
-    if (!fitting(best.second, i)) continue;
+    if (!fitting(model, i)) continue;
     bundle->offsets[i] = std::exchange(record_bytes, record_bytes + RowBytes(fields[i]));
     length = std::min(length, fields[i].shape[0]);
     bundle->field.identity = Extend(ExtendWithText(bundle->field.identity, fields[i].name),
@@ -99,7 +104,12 @@ std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
   }
   const Picks one = Picks::Range(0, 1, 1);
   bundle->field.shape = {length, record_bytes};
-  bundle->field.chunk_shape = {std::min(best.second, length), record_bytes};
+  bundle->field.chunk_shape = {std::min(model.chunk_shape[0], length), record_bytes};
+  if (model.seams) {
+    std::vector<Stretch> stretches = model.Stretches();
+    for (Stretch& stretch : stretches) stretch.chunk_shape = {stretch.chunk_shape[0], record_bytes};
+    bundle->field.SetRows(std::move(stretches));
+  }
   bundle->field.identity = Extend(bundle->field.identity, bundle->field.chunk_shape[0]);
   bundle->view.axes = {{one, 0, false}, {Picks::Range(0, 1, record_bytes)}};
   bundle->every_row = {Picks::Range(0, 1, length), one};

@@ -18,9 +18,9 @@ class Build : public std::enable_shared_from_this<Build> {
         bundle_(*context_->bundle),
         key_(key),
         claimant_(std::make_shared<ChunkCache::Claimant>()) {
-    const int64_t rows = bundle_.field.chunk_shape[0];
-    first_row_ = key.number * rows;
-    rows_ = std::min(rows, bundle_.field.shape[0] - first_row_);
+    const ChunkBox box = bundle_.field.BoxOf(key.number);
+    first_row_ = box.begin[0];
+    rows_ = box.end[0] - first_row_;
     context_->engine.cache.Open(*claimant_);
   }
 
@@ -141,16 +141,14 @@ class Survey {
 
 void FetchBundle(std::shared_ptr<Assembly> assembly, const Part& part, const Visit& visit) {
   const StreamContext& context = assembly->context();
-  const Field& records = context.bundle->field;
-  const int64_t begin = visit.chunk * records.chunk_shape[0];
-  const int64_t end = std::min(begin + records.chunk_shape[0], records.shape[0]);
+  const ChunkBox box = context.bundle->field.BoxOf(visit.chunk);
   const auto survey = std::make_shared<Survey>(std::move(assembly), part, visit);
   for (size_t i = 0; i < context.bundle->offsets.size(); ++i) {
     if (!context.bundle->has(i)) continue;
     const Field& field = context.field(i);
     int64_t last_file = -1;
-    for (int64_t chunk = begin / field.chunk_shape[0]; chunk * field.chunk_shape[0] < end;
-         ++chunk) {
+    const int64_t last = field.CellAt(box.end[0] - 1).number;
+    for (int64_t chunk = field.CellAt(box.begin[0]).number; chunk <= last; ++chunk) {
       const int64_t file = field.store->FileOf(chunk);
       if (std::exchange(last_file, file) != file) Survey::Look(survey, i, chunk);
     }

@@ -10,21 +10,9 @@ namespace {
 
 // Uncompressed chunks are read straight into their buffers, and need none.
 int64_t StagingBytes(const Field& field, const Placement& placement) {
-  if (field.codecs.empty()) return 0;
-  return placement.stored_bytes() + field.codecs.ScratchBytes(placement.decoded_bytes);
-}
-
-// Reads for the stored bytes from the `from`-th on.
-void AppendStored(const Placement& place, int64_t from, MutableBytes into,
-                  std::vector<Extent>& extents) {
-  while (!into.empty()) {
-    const int64_t within = from % place.first.bytes;
-    const int64_t bytes = std::min(std::ssize(into), place.first.bytes - within);
-    extents.push_back(
-        {place.first.offset + from / place.first.bytes * place.pitch + within, into.first(bytes)});
-    from += bytes;
-    into = into.subspan(bytes);
-  }
+  const CodecChain& codecs = field.CodecsOf(placement);
+  return codecs.empty() ? 0
+                        : placement.stored_bytes() + codecs.ScratchBytes(placement.decoded_bytes);
 }
 
 // Loads that take their memory together, are read together, and are decoded by one worker.
@@ -80,10 +68,16 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     }
   }
 
+  MutableBytes StoredPart(const ChunkLoad& load, MutableBytes staging, MutableBytes decoded) const {
+    return file_->field().CodecsOf(load.placement).empty()
+               ? decoded
+               : staging.first(load.placement.stored_bytes());
+  }
+
   void Read() {
     std::vector<Extent> extents;
     ForEachLoad([&](const ChunkLoad& load, MutableBytes staging, MutableBytes decoded, Buffer*) {
-      const MutableBytes into = staging.empty() ? decoded : staging;
+      const MutableBytes into = StoredPart(load, staging, decoded);
       const auto add = [&](int64_t from, int64_t to, int64_t bytes) {
         AppendStored(load.placement, from, into.subspan(to, bytes), extents);
       };
@@ -99,12 +93,12 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
     const Field& field = file_->field();
     ForEachLoad(
         [&](const ChunkLoad& load, MutableBytes staging, MutableBytes decoded, Buffer* buffer) {
-          if (!staging.empty()) {
-            const size_t stored = load.placement.stored_bytes();
-            const absl::Status status =
-                field.codecs.Decode(staging.first(stored), decoded, staging.subspan(stored));
-            if (!status.ok()) return Fail(*file_, load, status);
-          }
+          const absl::Status status =
+              load.cover ? absl::OkStatus()
+                         : field.Decode(load.placement, StoredPart(load, staging, decoded), decoded,
+                                        staging.subspan(std::min<size_t>(
+                                            load.placement.stored_bytes(), staging.size())));
+          if (!status.ok()) return Fail(*file_, load, status);
           Deliver(*file_, load, buffer != nullptr ? std::move(*buffer) : Buffer());
         });
     file_->context().decode_seconds += SecondsSince(start);
@@ -123,6 +117,18 @@ class LoadRun : public std::enable_shared_from_this<LoadRun> {
 };
 
 }  // namespace
+
+void AppendStored(const Placement& place, int64_t from, MutableBytes into,
+                  std::vector<Extent>& extents) {
+  while (!into.empty()) {
+    const int64_t within = from % place.first.bytes;
+    const int64_t bytes = std::min(std::ssize(into), place.first.bytes - within);
+    extents.push_back(
+        {place.first.offset + from / place.first.bytes * place.pitch + within, into.first(bytes)});
+    from += bytes;
+    into = into.subspan(bytes);
+  }
+}
 
 void Deliver(const OpenFile& file, const ChunkLoad& load, Buffer buffer) {
   const MutableBytes bytes = load.destination != nullptr
@@ -151,7 +157,7 @@ int64_t LoadBytes(const Field& field, const ChunkLoad& load) {
 
 void LoadChunks(const std::shared_ptr<const OpenFile>& file, std::vector<ChunkLoad> loads) {
   std::erase_if(loads, [&](const ChunkLoad& load) {
-    const bool by_blocks = load.cover && !file->field().codecs.empty();
+    const bool by_blocks = load.cover && !file->field().CodecsOf(load.placement).empty();
     if (by_blocks) LoadBloscBlocks(file, load);
     return by_blocks;
   });
@@ -168,14 +174,14 @@ void LoadChunks(const std::shared_ptr<const OpenFile>& file, std::vector<ChunkLo
 
 void LoadIndex(const std::shared_ptr<const OpenFile>& file, int64_t number, ByteRange range) {
   const auto publish = [file, number](const absl::StatusOr<ChunkRef>& index) {
-    file->engine().cache.Publish(file->KeyOf(number), index);
+    file->engine().cache.Publish(file->KeyOf(-1 - number), index);
   };
   file->engine().memory.Take({range.bytes}, [=](absl::StatusOr<std::vector<Buffer>> buffers) {
     if (!buffers.ok()) return publish(buffers.status());
     ChunkRef index = std::make_shared<const Chunk>(Chunk{std::move(buffers->front())});
     const MutableBytes bytes = index->buffer.bytes();
     file->Read({{range.offset, bytes}}, [=, index = std::move(index)](absl::Status status) mutable {
-      if (status.ok()) status = file->field().store->CheckIndex(bytes);
+      if (status.ok()) status = file->field().store->CheckIndex(number, bytes);
       status.ok() ? publish(index) : publish(status);
       index.reset();
       file->engine().memory.EvictForWaiters();

@@ -25,13 +25,18 @@ struct ChunkLoad {
 void Deliver(const OpenFile& file, const ChunkLoad& load, Buffer buffer);
 void Fail(const OpenFile& file, const ChunkLoad& load, const absl::Status& status);
 
+// Adds the reads for a chunk's stored bytes from the `from`-th on.
+void AppendStored(const Placement& place, int64_t from, MutableBytes into,
+                  std::vector<Extent>& extents);
+
 // The memory that loading it takes.
 int64_t LoadBytes(const Field& field, const ChunkLoad& load);
 
 // Finishes or fails each load's visit. Neighbours in the file are read together.
 void LoadChunks(const std::shared_ptr<const OpenFile>& file, std::vector<ChunkLoad> loads);
 
-// Reads and checks the file's index, which is owed to the cache under `number`.
+// Reads and checks the index of the file with this number, which is owed to the cache under -1 -
+// `number`.
 void LoadIndex(const std::shared_ptr<const OpenFile>& file, int64_t number, ByteRange range);
 
 }  // namespace chunkfeed::server

@@ -31,17 +31,16 @@ Cover Cover::OfVisit(const Part& part, const Visit& visit, const Field& field,
 
 Cover Cover::OfView(const Source& source, int64_t chunk, const Placement& placement) {
   Cover cover(source.field, placement, kOwnReadBytes);
-  const Shape& widths = source.field.chunk_shape;
-  const Shape cell = Unravel(chunk, GridOf(source.field.shape, widths));
-  for (size_t axis = 0; axis < cell.size(); ++axis) {
+  const ChunkBox box = source.field.BoxOf(chunk);
+  for (size_t axis = 0; axis < box.begin.size(); ++axis) {
     const View::Axis& cut = source.view.axes[axis];
-    const int64_t low = cell[axis] * widths[axis];
+    const int64_t low = box.begin[axis];
     if (cut.dimension >= 0) {
       cover.Add(axis, 0, 1, cover.chunk_shape_[axis]);
       continue;
     }
     for (const Picks::Run& run : cut.picks.runs()) {
-      const Span inside = run.Inside(low, low + widths[axis]);
+      const Span inside = run.Inside(low, box.end[axis]);
       if (inside.count > 0) cover.Add(axis, inside.from - low, inside.step, inside.count);
     }
   }

@@ -35,6 +35,8 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   }
 
  private:
+  using Placements = absl::InlinedVector<absl::StatusOr<Placement>, 1>;
+
   absl::Status Opened(std::optional<File> file) {
     if (!file) {
       for (const Visit* visit : visits_.visits) assembly_->FinishMissing(part_, *visit);
@@ -42,23 +44,32 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     }
     file_ = std::make_shared<OpenFile>(
         OpenFile{assembly_, part_, std::move(permit_), *std::move(file)});
-    CF_ASSIGN_OR_RETURN(const ByteRange index, field_.store->IndexOf(file_->file.stamp()));
-    if (index.bytes == 0) {
-      Route({});
-    } else if (field_.shared_index_bytes == 0) {
-      ReadOwnIndex(index);
-    } else {
-      WantSharedIndex(index);
-    }
+    Look(nullptr, /*may_wait=*/false);
     return absl::OkStatus();
   }
 
-  void ReadOwnIndex(ByteRange range) {
-    own_index_.resize(range.bytes);
-    file_->Read({{range.offset, own_index_}}, [self = shared_from_this()](absl::Status status) {
-      if (status.ok()) status = self->field_.store->CheckIndex(self->own_index_);
-      status.ok() ? self->Route(self->own_index_) : self->FailAll(status);
-    });
+  // Finds the chunks, or else the index that tells where they are. Metadata that the kernel
+  // lacks is waited for on another thread.
+  void Look(const ChunkRef& index, bool may_wait) {
+    FileView view(file_->file, may_wait);
+    absl::StatusOr<ByteRange> range =
+        index ? ByteRange() : field_.store->IndexOf(visits_.file, view);
+    Placements placements;
+    const Lookup lookup = {index ? index->buffer.bytes() : Bytes(), field_.null_fill};
+    for (const Visit* visit : visits_.visits) {
+      if (!range.ok() || range->bytes > 0 || view.would_wait()) break;
+      placements.push_back(field_.store->Locate(visit->chunk, view, lookup));
+    }
+    if (view.would_wait()) {
+      return engine_.reader->Wait(
+          [self = shared_from_this(), index] { self->Look(index, /*may_wait=*/true); });
+    }
+    auto next = [self = shared_from_this(), range = std::move(range),
+                 placements = std::move(placements)]() mutable {
+      if (!range.ok()) return self->FailAll(range.status());
+      range->bytes > 0 ? self->WantSharedIndex(*range) : self->Route(placements);
+    };
+    may_wait ? engine_.workers.Post(std::move(next)) : next();
   }
 
   // It is cached like a chunk, under a negative number. A shuffle may return to it at any time.
@@ -67,32 +78,32 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     const Moment last_use = {
         context_.sequential ? visits_.visits.back()->last_use.position + 1 : INT64_MAX, INT64_MAX};
     auto ready = [self = shared_from_this()](const absl::StatusOr<ChunkRef>& index) {
-      index.ok() ? self->Route((*index)->buffer.bytes()) : self->FailAll(index.status());
+      index.ok() ? self->Look(*index, /*may_wait=*/false) : self->FailAll(index.status());
     };
     if (engine_.cache.Want(assembly_->claimant(), {index_, number}, file_->KeyOf(number), last_use,
                            std::move(ready))) {
-      LoadIndex(file_, number, range);
+      LoadIndex(file_, visits_.file, range);
     }
   }
 
-  // Chooses each visit's way. It waits for nothing, since its caller holds the index.
-  void Route(Bytes index) {
+  // Chooses each visit's way. It waits for nothing, since its caller may hold the index.
+  void Route(Placements& placements) {
     // The page cache already keeps uncompressed data, but only this cache can lend it.
     const bool for_others = field_.codecs.empty()
                                 ? part_.may_borrow && context_.keeps_plain && context_.fits_cache()
                                 : context_.fits_cache() || context_.IsShared();
     std::vector<Extent> extents;
     std::vector<ChunkLoad> loads;
-    for (const Visit* visit : visits_.visits) {
-      absl::StatusOr<Placement> placement =
-          field_.store->Locate(visit->chunk, file_->file.stamp(), index);
+    for (size_t i = 0; i < placements.size(); ++i) {
+      const Visit* visit = visits_.visits[i];
+      absl::StatusOr<Placement>& placement = placements[i];
       // A scalar is served as one row.
       if (placement.ok() && placement->strides.empty()) placement->strides = {field_.type.bytes};
       if (!placement.ok()) {
         file_->Fail(*visit, placement.status());
       } else if (placement->missing) {
         assembly_->FinishMissing(part_, *visit);
-      } else if (!for_others && !plan_.keeps && field_.plain() && !placement->big_endian &&
+      } else if (!for_others && !plan_.keeps && IsBare(*visit, *placement) &&
                  AppendExtents(part_, *visit, placement->first.offset, placement->strides,
                                extents)) {
         read_in_place_.push_back(visit);
@@ -105,6 +116,13 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     LoadChunks(file_, std::move(loads));
   }
 
+  // Whether its bytes need nothing done to them. A checksum is checked if they are all wanted.
+  bool IsBare(const Visit& visit, const Placement& place) const {
+    return field_.c_order && field_.CodecsOf(place).empty() && !place.big_endian &&
+           !(place.crc &&
+             WholeChunkDestination(part_, visit, place.strides, place.decoded_bytes) != nullptr);
+  }
+
   ChunkLoad PlanLoad(const Visit& visit, Placement placement, bool for_others) const {
     ChunkLoad load = {&visit, std::move(placement)};
     const Placement& place = load.placement;
@@ -113,6 +131,8 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
       if (load.destination != nullptr) return load;
     }
     load.for_cache = for_others || plan_.keeps;
+    const CodecChain& codecs = field_.CodecsOf(place);
+    if (!codecs.empty() && !codecs.is_blosc_alone()) return load;
     if (load.for_cache && plan_.selection_hash != 0) {
       load.cover = Cover::OfView(context_.source(index_), visit.chunk, place);
     } else if (!load.for_cache && plan_.divisible) {
@@ -120,8 +140,8 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
       if (load.cover->bytes() > engine_.loads.limit())
         load.cover = Cover::OfVisit(part_, visit, field_, place, 0);
     }
-    // Blosc is faster at a whole chunk.
-    if (!field_.codecs.empty() && 4 * load.buffer_bytes() > 3 * place.decoded_bytes)
+    // Blosc is faster at a whole chunk, and a checksum needs one.
+    if ((!codecs.empty() || place.crc) && 4 * load.buffer_bytes() > 3 * place.decoded_bytes)
       load.cover.reset();
     return load;
   }
@@ -139,7 +159,8 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     const Visit& visit = *load.visit;
     if (const absl::Status fits = engine_.CheckLoad(LoadBytes(field_, load)); !fits.ok()) {
       const int64_t stored = load.placement.stored_bytes();
-      const bool absurd = stored > 2 * field_.codecs.StoredBound(load.placement.decoded_bytes);
+      const bool absurd =
+          stored > 2 * field_.CodecsOf(load.placement).StoredBound(load.placement.decoded_bytes);
       file_->Fail(visit, absurd ? Damaged("it has {} bytes, far too many for a chunk of {}", stored,
                                           load.placement.decoded_bytes)
                                 : fits);
@@ -164,7 +185,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   const FileVisits visits_;
   Quota::Permit permit_;  // until the file is open
   std::shared_ptr<const OpenFile> file_;
-  std::vector<std::byte> own_index_;
+
   absl::InlinedVector<const Visit*, 1> read_in_place_;
 };
 

@@ -12,8 +12,6 @@ namespace {
 // A smaller Blosc chunk has too few blocks to be worth a second read.
 constexpr int64_t kLeastDivisibleBlosc = 512 * kKiB;
 
-double Real(int64_t number) { return static_cast<double>(number); }
-
 void PlanSelection(const Source& source, FieldPlan& plan) {
   const Field& field = source.field;
   plan.held_bytes = field.chunk_bytes();
@@ -21,6 +19,9 @@ void PlanSelection(const Source& source, FieldPlan& plan) {
   const bool short_rows =
       source.view.AxisOf(0) == 0 && CStrides(field.shape, field.type.bytes)[0] < kOwnReadBytes;
   if (!plan.divisible || short_rows || source.view.elements() == 0) return;
+  // The usual chunk is one of a regular grid.
+  Field regular = field;
+  regular.seams = nullptr;
   int64_t chunk = 0;
   uint64_t hash = 1;
   for (size_t axis = 0; axis < field.shape.size(); ++axis) {
@@ -31,7 +32,8 @@ void PlanSelection(const Source& source, FieldPlan& plan) {
   }
   const Placement usual = {
       .strides = (field.c_order ? CStrides : FortranStrides)(field.chunk_shape, field.type.bytes)};
-  const int64_t bytes = Cover::OfView(source, chunk, usual).bytes();
+  const int64_t bytes =
+      Cover::OfView({regular, source.view, source.dimensions}, chunk, usual).bytes();
   if (4 * bytes > 3 * plan.held_bytes) return;
   plan.selection_hash = hash;
   plan.held_bytes = bytes;

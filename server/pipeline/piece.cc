@@ -71,13 +71,14 @@ void Plan(const StreamContext& context, const Order& order, std::span<const int6
           const Cut& cut, Piece& piece, Work& work) {
   MutableBytes rest = piece.buffer.bytes();
   const auto add_segment = [&](size_t output, int64_t offset, size_t bytes) {
+    const int64_t row_bytes = context.sampling.outputs[output].sample_bytes();
     if (cut.memory != nullptr) {
-      const int64_t row_bytes = context.sampling.outputs[output].sample_bytes();
       rest =
           cut.memory->bytes.subspan(array_offsets[output] + cut.row_in_batch * row_bytes + offset);
       if (cut.memory->uses == 1) MapPages(rest.first(bytes));
     }
-    if (bytes > 0) piece.segments.push_back({output, cut.first_row, offset, rest.first(bytes)});
+    if (bytes > 0)
+      piece.segments.push_back({output, cut.first_row, offset, rest.first(bytes), row_bytes});
     return std::exchange(rest, rest.subspan(bytes)).data();
   };
   for (const Slab& slab : cut.slabs) {

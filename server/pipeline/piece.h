@@ -16,6 +16,7 @@ struct Piece {
     int64_t row;
     int64_t offset;
     MutableBytes bytes;
+    int64_t row_bytes;
   };
 
   Buffer buffer;
@@ -23,6 +24,8 @@ struct Piece {
   std::vector<Segment> segments;        // else they follow each other in the buffer, and fill it
   std::vector<Loan> loans;              // in the buffer's order
   bool ends_batch = false;
+  // In a ragged stream, each output's sample shape in the piece's one batch.
+  std::shared_ptr<const std::vector<Shape>> shapes;
 
   // What stands at a range of the buffer. Read a piece only through this.
   absl::InlinedVector<Bytes, 4> Contents(Bytes range) const;

@@ -12,8 +12,6 @@ constexpr int64_t kSampleCost = 24;
 constexpr double kChunkCost = 512;
 constexpr double kExtentCost = 48;
 
-double Real(int64_t number) { return static_cast<double>(number); }
-
 }  // namespace
 
 PieceCosts::PieceCosts(const Sampling& sampling, int64_t all_frames)
@@ -65,6 +63,7 @@ int64_t PieceCosts::SplitChunkBytes() const {
   double most = 0;
   for (size_t i = 0; splits_samples() && i + 2 < sampling_.outputs.size(); ++i) {
     const Output& output = sampling_.outputs[i];
+    if (output.members.empty()) continue;
     const Field& field = sampling_.dataset.fields[output.members[0].field];
     const Shape slab = SlabShape(i);
     const Shape chunk = ChunkExtent(i);
@@ -81,8 +80,9 @@ int64_t PieceCosts::SplitChunkBytes() const {
 
 Shape PieceCosts::ChunkExtent(size_t output) const {
   const Output& whole = sampling_.outputs[output];
-  const Member& member = whole.members[0];
   Shape extent(whole.sample_shape.size(), 1);
+  if (whole.members.empty()) return extent;
+  const Member& member = whole.members[0];
   for (size_t axis = 0; axis < member.axes.size(); ++axis) {
     if (member.axes[axis] >= 0)
       extent[member.axes[axis]] = sampling_.dataset.fields[member.field].chunk_shape[axis];

@@ -13,7 +13,9 @@ constexpr int64_t kMostWindow = 256;
 
 constexpr size_t kMostMemories = 4096;
 
-absl::Status Check(const Sampling& sampling, const StreamOptions& options) {
+}  // namespace
+
+absl::Status CheckStream(const Sampling& sampling, const StreamOptions& options) {
   CF_RETURN_IF_ERROR(options.batching.Validate());
   int64_t length = sampling.rule.samples;
   if (options.indices) {
@@ -33,8 +35,6 @@ absl::Status Check(const Sampling& sampling, const StreamOptions& options) {
   return absl::OkStatus();
 }
 
-}  // namespace
-
 absl::StatusOr<IndexList> IndexList::Reserve(Engine& engine, int64_t count) {
   if (count < 0) return BadArgument("the number of indices must not be negative, got {}", count);
   // Each may also begin a block of the order.
@@ -53,7 +53,7 @@ absl::StatusOr<IndexList> IndexList::Reserve(Engine& engine, int64_t count) {
 
 absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sampling,
                                                      StreamOptions options) {
-  CF_RETURN_IF_ERROR(Within(sampling.dataset.name, Check(sampling, options)));
+  CF_RETURN_IF_ERROR(Within(sampling.dataset.name, CheckStream(sampling, options)));
   for (Field& field : sampling.dataset.fields) {
     CF_RETURN_IF_ERROR(Within(sampling.dataset.Context(field.name), field.Pin()));
   }
@@ -72,6 +72,7 @@ Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
       steps_(options.batching, order_.length(), options.position),
       batch_size_(options.batching.batch_size),
       array_offsets_(std::move(options.array_offsets)),
+      finish_(std::move(options.finish)),
       cutter_(*context_, order_, steps_),
       lookahead_(context_, order_),
       window_pieces_(kLeastWindow + static_cast<int64_t>(engine.options.threads)) {}
@@ -179,6 +180,7 @@ void Stream::Assemble(int64_t number, Cut cut, Quota::Permit permit) {
                permit = std::move(permit)](absl::StatusOr<Piece> piece) mutable {
     absl::StatusOr<std::shared_ptr<const Piece>> result = absl::UnknownError("");
     if (piece.ok()) {
+      if (self->finish_) self->finish_(*piece);
       auto release = [self, cost, permit = std::move(permit)](const Piece* sent) mutable {
         delete sent;
         permit.reset();
@@ -240,6 +242,11 @@ absl::StatusOr<std::shared_ptr<const Piece>> Stream::Next(Clock::time_point dead
 bool Stream::finished() const {
   const MutexLock lock(mutex_);
   return !failed_ && slots_.empty() && cut_rows_ == steps_.rows();
+}
+
+bool Stream::is_all_queued() const {
+  const MutexLock lock(mutex_);
+  return !cutting_ && cut_rows_ == steps_.rows();
 }
 
 bool Stream::out_of_credit() const {

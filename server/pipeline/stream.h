@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/pipeline/lookahead.h"
-#include "server/pipeline/piece.h"
+#include "server/pipeline/piece_source.h"
 
 namespace chunkfeed::server {
 
@@ -28,51 +28,33 @@ struct StreamOptions {
   std::optional<IndexList> indices;
   // Where each output begins in a BatchMemory. Empty if none will be given.
   std::vector<int64_t> array_offsets;
+  // If set, it gets each piece once that is assembled, on any thread.
+  std::function<void(Piece&)> finish;
 };
 
-struct StreamCounters {
-  int64_t bytes_read = 0;
-  int64_t chunks_decoded = 0;
-  int64_t chunks_needed = 0;
-  // How long each stage has been busy, or has kept Next waiting.
-  double disk_seconds = 0;
-  double decode_seconds = 0;
-};
+absl::Status CheckStream(const Sampling& sampling, const StreamOptions& options);
 
-// One rank's share of one epoch. It assembles pieces in parallel, as far as the client's
-// credit and its share of the memory go, and hands them out in order.
+// Assembles pieces in parallel, as far as the client's credit and its share of the memory go.
 //
 // Thread-safe.
-class Stream : public std::enable_shared_from_this<Stream> {
+class Stream final : public PieceSource, public std::enable_shared_from_this<Stream> {
  public:
   // `sampling` has passed Engine::CheckFits. It blocks. Dropping the result cancels the stream.
   static absl::StatusOr<std::shared_ptr<Stream>> Open(Engine& engine, Sampling sampling,
                                                       StreamOptions options);
 
-  const Sampling& sampling() const { return context_->sampling; }
-  const Steps& steps() const { return steps_; }
+  const Sampling& sampling() const override { return context_->sampling; }
+  const Steps& steps() const override { return steps_; }
+  void Credit(int64_t batches) override;
+  absl::Status CreditInto(std::span<const std::shared_ptr<BatchMemory>> memories) override;
+  absl::StatusOr<std::shared_ptr<const Piece>> Next(Clock::time_point deadline) override;
+  bool finished() const override;
+  bool out_of_credit() const override;
+  void Cancel() override;
+  StreamCounters counters() const override;
 
-  // Allows the batches numbered below `batches`.
-  void Credit(int64_t batches);
-
-  // Allows one more batch for each entry, to be assembled there unless that is null. Fails
-  // if the batch would not fit.
-  absl::Status CreditInto(std::span<const std::shared_ptr<BatchMemory>> memories);
-
-  // The next piece, or null if the deadline comes first. After an error there is no more.
-  // A piece holds up later ones for as long as it is kept.
-  absl::StatusOr<std::shared_ptr<const Piece>> Next(Clock::time_point deadline);
-
-  // Whether Next has given the last piece.
-  bool finished() const;
-
-  // Whether Next has given all that the credit allows.
-  bool out_of_credit() const;
-
-  // Frees all that the stream holds, once the reads under way have ended.
-  void Cancel();
-
-  StreamCounters counters() const;
+  // Whether all its pieces have their turn at the memory, so that no later stream can take that.
+  bool is_all_queued() const;
 
  private:
   struct Slot {
@@ -95,6 +77,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   const Steps steps_;
   const int64_t batch_size_;
   const std::vector<int64_t> array_offsets_;
+  const std::function<void(Piece&)> finish_;
   // These belong to the one task that is cutting.
   Cutter cutter_;
   Lookahead lookahead_;

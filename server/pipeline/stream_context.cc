@@ -28,7 +28,7 @@ StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, in
   for (size_t i = 0; i < plans.size(); ++i) {
     const Field& each = field(i);
     first_chunks_.push_back(chunks);
-    chunks += Product(GridOf(each.shape, each.chunk_shape));
+    chunks += each.chunks();
     if (each.codecs.empty() && !plans[i].lends) continue;
     bytes += static_cast<double>(sampling.usages[i].all_chunks) *
              static_cast<double>(MemoryPool::Charge(plans[i].held_bytes));

@@ -61,7 +61,7 @@ struct Part {
 
   std::vector<std::vector<Span>> spans;
   std::vector<std::vector<Column>> columns;
-  std::vector<RowRun> runs;
+  std::vector<std::vector<RowRun>> runs;
 
   Part() = default;
   Part(Part&&) = default;

@@ -99,7 +99,12 @@ class Lists final : public Blocks {
 
 }  // namespace
 
-Bands::Bands(const Picks& origins, int64_t width) : origins_(origins), width_(width) {
+Bands::Bands(const Picks& origins, int64_t width, std::shared_ptr<const Seams> seams)
+    : origins_(origins), width_(width), seams_(std::move(seams)) {
+  if (origins.is_even() && seams_) {
+    FollowSeams();
+    return;
+  }
   if (origins.is_even()) {
     count_ = origins.most() / width - origins.least() / width + 1;
     largest_ = std::min(CeilDiv(width, std::abs(origins.runs()[0].step)), origins.size());
@@ -107,7 +112,7 @@ Bands::Bands(const Picks& origins, int64_t width) : origins_(origins), width_(wi
   }
   std::vector<int64_t> cells;
   for (int64_t position = 0; position < origins.size(); ++position)
-    cells.push_back(origins[position] / width);
+    cells.push_back(CellOf(origins[position]));
   sorted_.resize(cells.size());
   std::iota(sorted_.begin(), sorted_.end(), 0);
   std::ranges::stable_sort(sorted_, {}, [&](int64_t position) { return cells[position]; });
@@ -122,6 +127,17 @@ Bands::Bands(const Picks& origins, int64_t width) : origins_(origins), width_(wi
   starts_.push_back(origins.size());
 }
 
+void Bands::FollowSeams() {
+  const int64_t pitch = std::abs(origins_.runs()[0].step);
+  for (starts_ = {0}; starts_.back() < origins_.size(); ++count_) {
+    const int64_t limit =
+        (cells_.emplace_back(CellOf(origins_.least() + starts_.back() * pitch)) + 1) * width_;
+    const int64_t end = seams_->CellAt(std::min(limit - 1, origins_.most())).end;
+    starts_.push_back(std::min(CeilDiv(end - origins_.least(), pitch), origins_.size()));
+    largest_ = std::max(largest_, SizeOf(count_));
+  }
+}
+
 int64_t Bands::Before(int64_t band) const {
   if (!starts_.empty()) return starts_[band];
   if (band == 0) return 0;
@@ -131,12 +147,12 @@ int64_t Bands::Before(int64_t band) const {
 }
 
 int64_t Bands::PositionAt(int64_t band, int64_t index) const {
-  if (!starts_.empty()) return sorted_[starts_[band] + index];
+  if (!sorted_.empty()) return sorted_[starts_[band] + index];
   return (origins_.is_rising() ? Before(band) : origins_.size() - Before(band + 1)) + index;
 }
 
 int64_t Bands::BandOf(int64_t position) const {
-  const int64_t cell = origins_[position] / width_;
+  const int64_t cell = CellOf(origins_[position]);
   return starts_.empty() ? cell - origins_.least() / width_
                          : std::ranges::lower_bound(cells_, cell) - cells_.begin();
 }

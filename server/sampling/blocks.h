@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "server/format/seams.h"
 #include "server/sampling/permutation.h"
 #include "server/sampling/picks.h"
 
@@ -14,8 +15,9 @@ namespace chunkfeed::server {
 // Bands are in the order of their cells, and none is empty. Thread-safe.
 class Bands {
  public:
-  // Even origins are at most `width` apart.
-  Bands(const Picks& origins, int64_t width);
+  // Even origins are at most `width` apart. With `seams`, an origin counts as the start of its
+  // chunk.
+  Bands(const Picks& origins, int64_t width, std::shared_ptr<const Seams> seams = nullptr);
 
   int64_t width() const { return width_; }
   int64_t positions() const { return origins_.size(); }
@@ -26,19 +28,24 @@ class Bands {
   int64_t BandOf(int64_t position) const;
 
   // Whether all but the first and last have the largest size.
-  bool is_regular() const { return origins_.is_even() && width_ % origins_.runs()[0].step == 0; }
+  bool is_regular() const { return starts_.empty() && width_ % origins_.runs()[0].step == 0; }
 
  private:
   int64_t Before(int64_t band) const;
+  int64_t CellOf(int64_t origin) const {
+    return (seams_ ? seams_->CellAt(origin).begin : origin) / width_;
+  }
+  void FollowSeams();
 
   Picks origins_;
   int64_t width_;
+  std::shared_ptr<const Seams> seams_;
   int64_t count_ = 0;
   int64_t largest_ = 1;
-  // For uneven origins.
+  // For seams or uneven origins.
   std::vector<int64_t> cells_;
   std::vector<int64_t> starts_;
-  std::vector<int64_t> sorted_;
+  std::vector<int64_t> sorted_;  // only for the latter
 };
 
 // An epoch's samples, divided into sets of neighbours that are read together. No

@@ -36,12 +36,17 @@ bool NeighboursMeet(const GridDimension& dimension, int64_t chunk) {
 class Layer {
  public:
   Layer(const Field& field, const View& view, const Grid& grid)
-      : field_(&field), view_(&view), grid_(&grid) {
+      : field_(&field), view_(&view), grid_(&grid), in_step_(grid.dimensions.size(), true) {
     for (size_t d = 0; d < grid.dimensions.size(); ++d) {
       const GridDimension& dimension = grid.dimensions[d];
       const int axis = view.AxisOf(d);
       chunks_.push_back(axis < 0 ? 0 : field.chunk_shape[axis]);
-      meets_.push_back(axis < 0 ? dimension.count() > 1 : NeighboursMeet(dimension, chunks_[d]));
+      seams_.push_back(axis == 0 ? field.seams : nullptr);
+      const bool within_reach =
+          axis < 0 ||
+          (seams_[d] && dimension.pitch() < dimension.span() + seams_[d]->longest() - 1);
+      meets_.push_back(axis < 0 || seams_[d] ? dimension.count() > 1 && within_reach
+                                             : NeighboursMeet(dimension, chunks_[d]));
       overlapping_ = overlapping_ || (meets_[d] && (axis < 0 || NeighboursMeet(dimension, 1)));
     }
     for (size_t axis = 0; axis < view.axes.size(); ++axis) {
@@ -70,6 +75,17 @@ class Layer {
   bool meets(size_t d) const { return meets_[d]; }
   int64_t chunk(size_t d) const { return chunks_[d]; }  // 0 if it lacks the dimension
 
+  const std::shared_ptr<const Seams>& seams(size_t d) const { return seams_[d]; }
+
+  // Blocks begin where the lead's chunks do.
+  void Follow(const Layer& lead) {
+    const auto cuts = [](const std::shared_ptr<const Seams>& seams) {
+      return seams ? seams->rows_hash() : 0;
+    };
+    for (size_t d = 0; d < seams_.size(); ++d)
+      in_step_[d] = cuts(seams_[d]) == cuts(lead.seams_[d]);
+  }
+
   int64_t Bytes(const Shape& widths) const {
     int64_t bytes = other_elements_ * field_->type.bytes;
     for (size_t d = 0; d < widths.size(); ++d) bytes *= chunks_[d] == 0 ? 1 : Reach(d, widths[d]);
@@ -97,11 +113,11 @@ class Layer {
     const int64_t edges = dimension.origins.most() / width - dimension.origins.least() / width;
     __int128_t again = edges;
     if (const int64_t chunk = chunks_[d]; chunk > 0) {
-      const int64_t unit = std::gcd(dimension.pitch(), width);
+      const int64_t unit = seams_[d] ? 1 : std::gcd(dimension.pitch(), width);
       const int64_t overhang =
           std::max<int64_t>(dimension.span() - unit + dimension.origins.least() % unit, 0);
       const int64_t overlap = std::max<int64_t>(dimension.span() - dimension.pitch(), 0);
-      again *= std::min(CeilDiv(overhang, chunk) + (width % chunk == 0 ? 0 : 1),
+      again *= std::min(CeilDiv(overhang, chunk) + (width % chunk == 0 && in_step_[d] ? 0 : 1),
                         CeilDiv(overlap, chunk) + 1);
     }
     const int64_t cells = chunks_[d] == 0 ? 1 : Cells(d);
@@ -117,13 +133,18 @@ class Layer {
 
   int64_t Cells(size_t d) const {
     const GridDimension& dimension = grid_->dimensions[d];
-    return (dimension.origins.most() + dimension.span() - 1) / chunks_[d] -
-           dimension.origins.least() / chunks_[d] + 1;
+    const auto cell = [&](int64_t at) {
+      return seams_[d] ? seams_[d]->CellAt(at).number : at / chunks_[d];
+    };
+    return cell(dimension.origins.most() + dimension.span() - 1) - cell(dimension.origins.least()) +
+           1;
   }
 
   const Field* field_;
   const View* view_;
   const Grid* grid_;
+  std::vector<bool> in_step_;
+  std::vector<std::shared_ptr<const Seams>> seams_;
   Shape chunks_;
   std::vector<bool> meets_;
   bool overlapping_ = false;
@@ -147,15 +168,19 @@ std::optional<size_t> Narrowest(std::span<const Layer> layers, const Shape& widt
   return worst ? std::optional(worst->second) : std::nullopt;
 }
 
-Shape ChooseWidths(std::vector<Layer> shared, const Grid& grid, const Shape& whole) {
-  const auto weight = [&](const Layer& layer) {
+Layer LeadOf(std::span<const Layer> shared, const Shape& whole) {
+  return std::ranges::max(shared, {}, [&](const Layer& layer) {
     std::vector<int64_t> key = {layer.Bytes(whole)};
     for (size_t d = 0; d < whole.size(); ++d) key.push_back(layer.chunk(d));
     return key;
-  };
-  const Layer lead = std::ranges::max(shared, {}, weight);
+  });
+}
+
+Shape ChooseWidths(const Layer& lead, std::vector<Layer> shared, const Grid& grid,
+                   const Shape& whole) {
   std::erase_if(shared,
                 [&](const Layer& layer) { return layer.Bytes(whole) < lead.Bytes(whole) / 4; });
+  for (Layer& layer : shared) layer.Follow(lead);
   Shape widths = whole;
   for (size_t d = 0; d < widths.size(); ++d) {
     if (lead.chunk(d) > 0)
@@ -191,10 +216,13 @@ std::vector<Usage> PlanMixing(std::span<const Field> fields, const Grid& grid, i
   Shape widths = whole;
   int64_t group_blocks = 1;
   if (rule.shuffle && shared_bytes(whole) > buffer_bytes) {
-    widths = ChooseWidths(shared, grid, whole);
+    const Layer lead = LeadOf(shared, whole);
+    widths = ChooseWidths(lead, shared, grid, whole);
+    for (Layer& layer : layers) layer.Follow(lead);
     int64_t blocks = 1;
     for (size_t d = 0; d < widths.size(); ++d)
-      blocks *= rule.bands.emplace_back(grid.dimensions[d].origins, widths[d]).count();
+      blocks *=
+          rule.bands.emplace_back(grid.dimensions[d].origins, widths[d], lead.seams(d)).count();
     rule.buffer_blocks = std::max<int64_t>(1, buffer_bytes / shared_bytes(widths));
     group_blocks = CeilDiv(blocks, CountGroups(rule, blocks));
   }

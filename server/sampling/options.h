@@ -19,6 +19,8 @@ struct SamplingOptions {
   bool as_stored = false;  // times keep their unit, and a 0-d field is one sample
 
   bool missing_chunks_are_errors = false;
+  bool pad_ragged = false;
+  std::map<std::string, std::string> fill_nulls;  // numbers, as text
 
   std::vector<std::pair<Dimension, Selection>> select;
   std::vector<std::pair<Dimension, Window>> window;

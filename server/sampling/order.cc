@@ -81,12 +81,13 @@ Order::Group Order::GroupAt(int64_t position) {
 
 void Order::Members::Fill(int64_t first, std::span<int64_t> samples) const {
   order_.Fill(first, samples);
-  const int64_t largest = all_->largest_size();
+  const double blocks_a_sample = Real(std::ssize(blocks_)) / Real(size());
   for (int64_t& sample : samples) {
-    // Where blocks are full, which is nearly always, it is this one or the next.
-    auto next = starts_.begin() + sample / largest + 1;
-    next += *next <= sample ? 1 : 0;
-    if (*next <= sample) next = std::upper_bound(next, starts_.end(), sample);
+    // Where blocks are about alike, it is this one or a neighbour.
+    auto next = starts_.begin() + std::min(static_cast<int64_t>(Real(sample) * blocks_a_sample) + 1,
+                                           std::ssize(blocks_));
+    next += (*next <= sample ? 1 : 0) - (next[-1] > sample ? 1 : 0);
+    if (*next <= sample || next[-1] > sample) next = std::ranges::upper_bound(starts_, sample);
     sample = all_->SampleAt(blocks_[next - starts_.begin() - 1], sample - next[-1]);
   }
 }

@@ -58,7 +58,7 @@ class Order {
   class Members {
    public:
     int64_t size() const { return starts_.back(); }
-    int64_t blocks() const { return std::ssize(blocks_); }
+
     void Fill(int64_t first, std::span<int64_t> samples) const;
 
    private:

@@ -237,6 +237,18 @@ absl::StatusOr<std::vector<Output>> MakeOutputs(std::span<const Field> fields, s
     bytes += output.sample_bytes();
     if (bytes > kMaxBytes) return TooLarge("a sample is too large");
   }
+  for (size_t i = 0, count = outputs.size(); options.pad_ragged && i < count; ++i) {
+    const auto ragged = [&](const Member& member) { return fields[member.field].file_a_row; };
+    if (outputs[i].sample_shape.empty() || std::ranges::none_of(outputs[i].members, ragged))
+      continue;
+    const std::string name = "_shape/" + outputs[i].name;
+    if (std::ranges::count(outputs, name, &Output::name) > 0)
+      return BadArgument("two arrays of a batch would be called {}", Quoted(name));
+    outputs.push_back({.name = name,
+                       .type = {Kind::kInt, 8},
+                       .sample_shape = {std::ssize(outputs[i].sample_shape)},
+                       .shape_of = i});
+  }
   outputs.push_back({"_indices", {Kind::kInt, 8}});
   outputs.push_back({"_valid", {Kind::kBool, 1}});
   return outputs;

@@ -30,10 +30,14 @@ struct Output {
   std::vector<double> moments64;
   Shape moment_strides;  // in elements; empty if it is not normalised
 
+  // For "_shape/NAME", which has no members, the output whose true shapes it gives.
+  std::optional<size_t> shape_of;
+
   int64_t sample_bytes() const { return Product(sample_shape) * type.bytes; }
 };
 
-// One for each of the first `plain_fields` fields, then each stack, "_indices" and "_valid".
+// One for each of the first `plain_fields` fields, then each stack, any "_shape/NAME", "_indices"
+// and "_valid".
 absl::StatusOr<std::vector<Output>> MakeOutputs(std::span<const Field> fields, size_t plain_fields,
                                                 const Grid& grid, const SamplingOptions& options);
 

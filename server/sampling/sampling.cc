@@ -4,6 +4,7 @@
 #include <set>
 
 #include "common/text.h"
+#include "server/sampling/nulls.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -28,6 +29,11 @@ absl::StatusOr<std::vector<Field>> DefaultFields(const Dataset& dataset,
   }
   for (const Dataset::Refusal& refusal : dataset.refusals) {
     // Training without a field because its metadata is damaged would be a silent fault.
+    if (dataset.fields.empty() && dataset.refusals.size() > 1 &&
+        absl::IsUnimplemented(refusal.reason)) {
+      return Within(dataset.name + ": no field can be served, such as " + Quoted(refusal.name),
+                    refusal.reason);
+    }
     if (fields.empty() || !absl::IsUnimplemented(refusal.reason)) {
       return Within(dataset.Context(refusal.name), refusal.reason);
     }
@@ -96,8 +102,16 @@ absl::Status ShapeSamples(size_t plain_fields, const SamplingOptions& options, S
     GiveOneRow(fields[i]);
     sampling.grid.views[i].axes = {{.picks = Picks::Range(0, 1, 1), .kept = false}};
   }
+  for (size_t i = 0; options.pad_ragged && i < fields.size(); ++i) {
+    if (!fields[i].file_a_row) continue;
+    if (!options.window.empty() || sampling.grid.views[i].AxisOf(0) != 0) {
+      return BadArgument(
+          "with ragged=\"pad\" each file must be one sample, so there can be no window");
+    }
+    sampling.ragged = true;
+  }
   CF_ASSIGN_OR_RETURN(sampling.outputs, MakeOutputs(fields, plain_fields, sampling.grid, options));
-  return absl::OkStatus();
+  return FillNulls(options, fields);
 }
 
 std::map<std::string, std::string> Fingerprint(const Sampling& sampling,
@@ -113,6 +127,7 @@ std::map<std::string, std::string> Fingerprint(const Sampling& sampling,
     std::string& part = parts["field " + Printable(field.name)];
     part = fmt::format("{} {} in {}chunks of {}", field.type.Name(), FormatShape(field.shape),
                        field.plain() ? "plain " : "", FormatShape(field.chunk_shape));
+    if (field.seams) part += fmt::format(", rows cut as {:016x}", field.seams->rows_hash());
     if (field.names_hash != 0) part += fmt::format(", file names {:016x}", field.names_hash);
     part += DescribeCut(field, sampling.grid.views[i], sampling.grid);
   }
@@ -144,7 +159,8 @@ absl::StatusOr<Sampling> MakeSampling(const Dataset& dataset, const SamplingOpti
   for (const auto& [name, members] : options.stack) {
     if (members.empty()) return BadArgument("stack {} has no fields", Quoted(name));
   }
-  Sampling sampling{.dataset = {dataset.name, dataset.format, dataset.opened_ns}};
+  Sampling sampling{
+      .dataset = {dataset.name, dataset.format, dataset.opened_ns, {}, {}, dataset.files}};
   std::vector<Field>& fields = sampling.dataset.fields;
   const std::vector<std::string> wanted = options.WantedFields();
   CF_ASSIGN_OR_RETURN(fields, wanted.empty() ? DefaultFields(dataset, sampling.warnings)

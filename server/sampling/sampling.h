@@ -19,6 +19,8 @@ struct Sampling {
   std::vector<Usage> usages;  // one for each field
   // The last two are "_indices" and "_valid".
   std::vector<Output> outputs;
+  // Each batch has its own shapes. Those here are the first file's.
+  bool ragged = false;
   OrderRule rule;
   // All that `rule` depends on, by name, so that a state from another order can be refused.
   std::map<std::string, std::string> fingerprint;

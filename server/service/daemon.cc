@@ -83,6 +83,18 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
     return Reply(server::Describe(root_, *request), response);
   }
 
+  grpc::Status Files(grpc::ServerContext* /*context*/, const v1::Dataset* request,
+                     grpc::ServerWriter<v1::FilesResponse>* writer) override {
+    return ToGrpc(server::Files(root_, *request,
+                                [&](const auto& response) { return writer->Write(response); }));
+  }
+
+  grpc::Status Verify(grpc::ServerContext* /*context*/, const v1::VerifyRequest* request,
+                      grpc::ServerWriter<v1::VerifyResponse>* writer) override {
+    return ToGrpc(server::Verify(root_, engine_, *request,
+                                 [&](const auto& response) { return writer->Write(response); }));
+  }
+
   grpc::Status Prepare(grpc::ServerContext* /*context*/, const v1::Sampling* request,
                        v1::Schema* response) override {
     const absl::StatusOr<Sampling> sampling = server::Prepare(root_, engine_, *request);

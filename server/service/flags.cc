@@ -80,7 +80,8 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   std::string memory;
   std::string cache;
   bool insecure = false;
-  CLI::App app("Serves shuffled batches of the Zarr and NumPy data under a folder.", "chunkfeedd");
+  CLI::App app("Serves shuffled batches of the Zarr, NumPy and Parquet data under a folder.",
+               "chunkfeedd");
   app.set_version_flag("--version", CHUNKFEED_VERSION);
   app.add_option("--root", flags.root, "The folder to serve")->type_name("DIR")->required();
   app.add_option("--listen", flags.listen,

@@ -2,9 +2,20 @@
 
 #include "common/text.h"
 #include "server/format/catalog.h"
+#include "server/pipeline/verify.h"
 #include "server/service/sampling_options.h"
 
 namespace chunkfeed::server {
+
+namespace {
+
+uint64_t FilesHash(const Dataset& dataset) {
+  uint64_t hash = 0;
+  for (const FileList& files : dataset.files) hash = Extend(hash, files.paths->hash());
+  return hash;
+}
+
+}  // namespace
 
 absl::Status RefuseUnknownFields(const google::protobuf::Message& request) {
   const std::unique_ptr<google::protobuf::Message> known(request.New());
@@ -32,7 +43,8 @@ absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
                                               const v1::DescribeRequest& request) {
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
   const std::vector<std::string> wanted(request.fields().begin(), request.fields().end());
-  CF_ASSIGN_OR_RETURN(const Dataset dataset, OpenDataset(root, request.dataset().path(), wanted));
+  CF_ASSIGN_OR_RETURN(const Dataset dataset,
+                      OpenDataset(root, LocationOf(request.dataset()), wanted));
   v1::DescribeResponse response;
   response.set_format(dataset.format);
   const auto add = [&](const Field& field) {
@@ -59,12 +71,61 @@ absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
   return response;
 }
 
+absl::Status Files(const Folder& root, const v1::Dataset& request,
+                   absl::FunctionRef<bool(const v1::FilesResponse&)> send) {
+  constexpr int kPathsAMessage = 4096;
+  CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
+  Location location = LocationOf(request);
+  if (location.dict.empty()) location.dict = {{"", location.place}};
+  Dataset dataset;
+  for (const auto& [key, place] : location.dict) {
+    CF_ASSIGN_OR_RETURN(dataset.files.emplace_back(),
+                        Within(Printable(place.path), FindFiles(root, place, location.concat)));
+  }
+  v1::FilesResponse response;
+  response.set_files_hash(FilesHash(dataset));
+  for (const FileList& files : dataset.files) {
+    for (int64_t i = 0; i < files.paths->size(); ++i) {
+      response.add_paths(JoinPath(files.base_path, std::string((*files.paths)[i])));
+      if (response.paths_size() < kPathsAMessage && i + 1 < files.paths->size()) continue;
+      if (!send(response)) return absl::CancelledError();
+      response.clear_paths();
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Verify(const Folder& root, Engine& engine, const v1::VerifyRequest& request,
+                    absl::FunctionRef<bool(const v1::VerifyResponse&)> send) {
+  using Finding = v1::VerifyResponse::Finding;
+  static_assert(static_cast<int>(VerifyReport::Finding::Kind::kMissing) == Finding::KIND_MISSING &&
+                static_cast<int>(VerifyReport::Finding::Kind::kNotServed) ==
+                    Finding::KIND_NOT_SERVED);
+  CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
+  const std::vector<std::string> wanted(request.fields().begin(), request.fields().end());
+  return Verify(engine, root, LocationOf(request.dataset()), wanted, request.pad_ragged(),
+                [&](const VerifyReport& report) {
+                  v1::VerifyResponse response;
+                  for (const VerifyReport::Finding& found : report.findings) {
+                    Finding& finding = *response.add_findings();
+                    finding.set_kind(static_cast<Finding::Kind>(found.kind));
+                    finding.set_field(Printable(found.field));
+                    finding.set_where(Printable(found.where));
+                    finding.set_cause(Printable(found.cause));
+                  }
+                  response.set_chunks(report.chunks);
+                  response.set_chunks_done(report.chunks_done);
+                  response.set_bytes_done(report.bytes_done);
+                  return send(response);
+                });
+}
+
 absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
                                  const v1::Sampling& request) {
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
   CF_ASSIGN_OR_RETURN(const SamplingOptions options, SamplingOptionsOf(request));
   CF_ASSIGN_OR_RETURN(const Dataset dataset,
-                      OpenDataset(root, request.dataset().path(), options.WantedFields()));
+                      OpenDataset(root, LocationOf(request.dataset()), options.WantedFields()));
   CF_ASSIGN_OR_RETURN(Sampling sampling, MakeSampling(dataset, options));
   CF_RETURN_IF_ERROR(engine.CheckFits(sampling));
   return sampling;
@@ -79,6 +140,8 @@ v1::Schema SchemaOf(const Sampling& sampling) {
     array.mutable_sample_shape()->Add(output.sample_shape.begin(), output.sample_shape.end());
   }
   schema.set_samples(sampling.rule.samples);
+  schema.set_files_hash(FilesHash(sampling.dataset));
+  schema.set_ragged(sampling.ragged);
   for (const auto& [name, value] : sampling.fingerprint) (*schema.mutable_order())[name] = value;
   for (const std::string& warning : sampling.warnings) schema.add_warnings(warning);
   return schema;

@@ -14,6 +14,12 @@ absl::Status RefuseUnknownFields(const google::protobuf::Message& request);
 absl::StatusOr<v1::ListResponse> List(const Folder& root, const v1::ListRequest& request);
 absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
                                               const v1::DescribeRequest& request);
+// These stop when `send` returns false.
+absl::Status Files(const Folder& root, const v1::Dataset& request,
+                   absl::FunctionRef<bool(const v1::FilesResponse&)> send);
+absl::Status Verify(const Folder& root, Engine& engine, const v1::VerifyRequest& request,
+                    absl::FunctionRef<bool(const v1::VerifyResponse&)> send);
+
 absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
                                  const v1::Sampling& request);
 

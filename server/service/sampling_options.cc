@@ -31,6 +31,14 @@ Constant ConstantOf(const v1::Sampling::Constant& constant) {
 
 }  // namespace
 
+Location LocationOf(const v1::Dataset& dataset) {
+  Location location{.place = {dataset.path(), VectorOf(dataset.list())},
+                    .concat = dataset.concat()};
+  for (const v1::Dataset::Keyed& keyed : dataset.dict())
+    location.dict.emplace_back(keyed.key(), Place{keyed.path(), VectorOf(keyed.list())});
+  return location;
+}
+
 absl::StatusOr<SamplingOptions> SamplingOptionsOf(const v1::Sampling& request) {
   if (request.select_size() + request.window_size() + request.stride_size() > kMostDimensions) {
     return BadArgument("select, window and stride name more than {} dimensions", kMostDimensions);
@@ -40,6 +48,7 @@ absl::StatusOr<SamplingOptions> SamplingOptionsOf(const v1::Sampling& request) {
                           .seed = request.seed(),
                           .as_stored = request.as_stored(),
                           .missing_chunks_are_errors = request.missing_chunks_are_errors(),
+                          .pad_ragged = request.pad_ragged(),
                           .dtype_of_kind = request.dtype_of_kind()};
   if (request.has_shuffle_buffer_bytes())
     options.shuffle_buffer_bytes = request.shuffle_buffer_bytes();
@@ -61,6 +70,7 @@ absl::StatusOr<SamplingOptions> SamplingOptionsOf(const v1::Sampling& request) {
     options.normalize[each.first] = {ConstantOf(each.second.mean()),
                                      ConstantOf(each.second.deviation())};
   }
+  for (const auto& each : request.fill_nulls()) options.fill_nulls[each.first] = each.second;
   for (const auto& each : request.dtype()) options.dtype[each.first] = each.second;
   for (const auto& each : request.transpose())
     options.transpose[each.first] = VectorOf(each.second.values());

@@ -5,6 +5,8 @@
 
 #include "common/frame.h"
 #include "common/text.h"
+#include "server/pipeline/ragged_stream.h"
+#include "server/service/sampling_options.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -32,6 +34,16 @@ grpc::Slice Borrow(const std::shared_ptr<const Piece>& piece, Bytes bytes) {
   using Holder = std::shared_ptr<const Piece>;
   return {const_cast<std::byte*>(bytes.data()), bytes.size(),
           [](void* holder) { delete static_cast<Holder*>(holder); }, new Holder(piece)};
+}
+
+// `bytes` are some of the segment's.
+void DescribeSegment(const Piece::Segment& segment, Bytes bytes,
+                     v1::StreamResponse::Segment& sent) {
+  const int64_t offset = segment.offset + (bytes.data() - segment.bytes.data());
+  sent.set_array(static_cast<int32_t>(segment.output));
+  sent.set_row(segment.row + offset / segment.row_bytes);
+  sent.set_offset(offset % segment.row_bytes);
+  sent.set_length(std::ssize(bytes));
 }
 
 }  // namespace
@@ -87,7 +99,13 @@ absl::Status StreamCall::Open() {
     CF_ASSIGN_OR_RETURN(options.indices,
                         Within(sampling.dataset.name, ReceiveIndices(start.index_count())));
   }
-  CF_ASSIGN_OR_RETURN(stream_, Stream::Open(engine_, std::move(sampling), std::move(options)));
+  if (sampling.ragged) {
+    CF_ASSIGN_OR_RETURN(stream_,
+                        OpenRaggedStream(engine_, std::move(sampling),
+                                         *SamplingOptionsOf(start.sampling()), std::move(options)));
+  } else {
+    CF_ASSIGN_OR_RETURN(stream_, Stream::Open(engine_, std::move(sampling), std::move(options)));
+  }
 
   v1::StreamResponse head;
   v1::StreamResponse::Header& header = *head.mutable_header();
@@ -149,17 +167,6 @@ absl::Status StreamCall::SendAll() {
   return absl::OkStatus();
 }
 
-// `bytes` are some of the segment's.
-void StreamCall::Describe(const Piece::Segment& segment, Bytes bytes,
-                          v1::StreamResponse::Segment& sent) const {
-  const int64_t offset = segment.offset + (bytes.data() - segment.bytes.data());
-  const int64_t row_bytes = stream_->sampling().outputs[segment.output].sample_bytes();
-  sent.set_array(static_cast<int32_t>(segment.output));
-  sent.set_row(segment.row + offset / row_bytes);
-  sent.set_offset(offset % row_bytes);
-  sent.set_length(std::ssize(bytes));
-}
-
 absl::Status StreamCall::SendPiece(const std::shared_ptr<const Piece>& piece) {
   MutableBytes rest = piece->buffer.bytes();
   // Frames of equal size, so that no sliver is left over.
@@ -172,7 +179,11 @@ absl::Status StreamCall::SendPiece(const std::shared_ptr<const Piece>& piece) {
       const std::byte* begin = std::max(segment.bytes.data(), payload.data());
       const std::byte* end = std::min(std::to_address(segment.bytes.end()), rest.data());
       if (begin >= end) continue;
-      Describe(segment, {begin, end}, *head.add_segments());
+      DescribeSegment(segment, {begin, end}, *head.add_segments());
+    }
+    for (size_t i = 0; piece->shapes != nullptr && i < piece->shapes->size(); ++i) {
+      head.add_sample_shapes()->mutable_values()->Add((*piece->shapes)[i].begin(),
+                                                      (*piece->shapes)[i].end());
     }
     std::vector<grpc::Slice> slices;
     for (const Bytes bytes : piece->Contents(payload)) slices.push_back(Borrow(piece, bytes));
@@ -193,7 +204,7 @@ absl::Status StreamCall::NotePlaced(const Piece& piece) {
 
 absl::Status StreamCall::Send(v1::StreamResponse head, std::vector<grpc::Slice> payload) {
   for (const Piece::Segment& segment : placed_) {
-    Describe(segment, segment.bytes, *head.add_placed());
+    DescribeSegment(segment, segment.bytes, *head.add_placed());
   }
   placed_.clear();
   placed_bytes_ = 0;

@@ -34,8 +34,7 @@ class StreamCall {
   absl::Status SendAll();
   absl::Status SendPiece(const std::shared_ptr<const Piece>& piece);
   absl::Status NotePlaced(const Piece& piece);
-  void Describe(const Piece::Segment& segment, Bytes bytes,
-                v1::StreamResponse::Segment& sent) const;
+
   absl::Status Send(v1::StreamResponse head, std::vector<grpc::Slice> payload);
 
   void StartRead();
@@ -46,7 +45,7 @@ class StreamCall {
   const Folder& root_;
   Engine& engine_;
   const UnixDoor& door_;
-  std::shared_ptr<Stream> stream_;
+  std::shared_ptr<PieceSource> stream_;
   std::shared_ptr<ClientMemory> client_memory_;
   // Written into the client's memory, and not yet reported.
   std::vector<Piece::Segment> placed_;

@@ -6,6 +6,8 @@ import shutil
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import DATA, REPOSITORY, run
 
@@ -54,6 +56,10 @@ def install_and_use(what, folder):
     assert (
         "float32" in run("ls", DATA / "rows.zarr", program=programs / "chunkfeed", **options).stdout
     )
+    pq.write_table(pa.table({"a": [1.5]}), folder / "a.parquet")
+    assert (
+        "0 damaged" in run("verify", "a.parquet", program=programs / "chunkfeed", **options).stdout
+    )
     assert "--root" in run(program=programs / "chunkfeedd", status=2, **options).stderr
 
 
@@ -80,7 +86,7 @@ def test_the_wheel_needs_no_library_but_the_basic_ones(bundle, tmp_path):
 
 
 def test_the_gpu_check_is_small_and_runs_from_its_bundle(bundle, tmp_path):
-    assert sum(file.stat().st_size for file in bundle.iterdir()) < 50 * 2**20
+    assert sum(file.stat().st_size for file in bundle.iterdir()) < 60 * 2**20
     options = {"env": CLEAN | {"PYTHON": sys.executable}, "cwd": tmp_path, "timeout": 600}
     report = run("--device", "cpu", "--quick", program=bundle / "run", **options).stdout
     assert "40 of 40 cases had every byte right\n10 used shared memory" in report

@@ -1,6 +1,9 @@
 """Random combinations of every option that cuts and converts samples, against xarray."""
 
+import itertools
 import os
+import shutil
+import zipfile
 
 import numcodecs
 import numpy as np
@@ -28,16 +31,20 @@ class Dice:
     def chance(self, share):
         return self.rng.random() < share
 
-    def write_field(self, group, name, sizes, version):
+    def write_field(self, group, name, sizes):
         shape, dtype = tuple(sizes.values()), np.dtype(self.pick(*TYPES))
         values = (self.rng.random(shape) * 100).astype(dtype)
         values[: self.pick(0, 0, shape[0] // 2)] = 7  # which leaves chunks missing
-        chunks = [self.pick(n, n, n + 1, max(n // 3, 1), 1 + n // 6 + self.below(n)) for n in shape]
-        chunks[0] = self.pick(1, chunks[0]) if shape[0] < 50 else chunks[0]
         packed = {"scale_factor": 0.37, "add_offset": -3.1}
         attributes = dict(self.pick({}, {}, packed, {"missing_value": 9}) if dtype != "f2" else {})
-        if version == 2:
-            attributes["_ARRAY_DIMENSIONS"] = list(sizes)
+        self.write_array(group, name, values, list(sizes), attributes)
+
+    def write_array(self, group, name, values, dims, attributes, rows=None):
+        shape, dtype = values.shape, values.dtype
+        chunks = [self.pick(n, n, n + 1, max(n // 3, 1), 1 + n // 6 + self.below(n)) for n in shape]
+        chunks[0] = rows or (self.pick(1, chunks[0]) if shape[0] < 50 else chunks[0])
+        if group.metadata.zarr_format == 2:
+            attributes["_ARRAY_DIMENSIONS"] = dims
             blosc = numcodecs.Blosc("lz4", self.pick(0, 5), self.below(3), self.pick(0, 2**14))
             options = {
                 "compressors": self.pick(None, blosc, blosc, numcodecs.Zstd(1)),
@@ -47,7 +54,7 @@ class Dice:
         else:
             options = {
                 "compressors": self.pick(None, "auto", zarr.codecs.BloscCodec(cname="lz4")),
-                "dimension_names": list(sizes),
+                "dimension_names": dims,
                 "shards": self.pick(None, [n * (1 + self.below(3)) for n in chunks]),
             }
         group.create_array(
@@ -68,10 +75,29 @@ class Dice:
         if len(sizes) == 2:
             lacking |= {name: ["x"] for name in "defg"}
         for name, lacks in lacking.items():
-            self.write_field(
-                group, name, {d: n for d, n in sizes.items() if d not in lacks}, version
-            )
+            self.write_field(group, name, {d: n for d, n in sizes.items() if d not in lacks})
         return sizes, list(lacking)
+
+    def write_parts(self, path, folder):
+        """The same values as several stores, each chunked, compressed and packed its own way."""
+        whole = zarr.open_group(path)
+        length = whole["a"].shape[0]
+        edges = sorted({0, length, *self.rng.integers(length, size=3).tolist()})
+        for begin, end in itertools.pairwise(edges):
+            part = folder / f"{begin}.zarr"
+            group = zarr.create_group(part, zarr_format=whole.metadata.zarr_format)
+            rows = 1 + self.below(end - begin)  # so that narrow columns can share a bundle
+            for name, array in whole.arrays():
+                dims = array.attrs.get("_ARRAY_DIMENSIONS") or list(array.metadata.dimension_names)
+                values = array[:] if name == "mask" else array[begin:end]
+                shared = rows if name in "defg" else None
+                self.write_array(group, name, values, dims, dict(array.attrs), shared)
+            if self.chance(0.5):
+                methods = self.pick([0], [8], [0, 8])
+                with zipfile.ZipFile(part.with_suffix(".zip"), "w") as archive:
+                    for file in sorted(part.rglob("*")):
+                        archive.write(file, file.relative_to(part), self.pick(*methods))
+                shutil.rmtree(part)
 
     def selection(self, n, may_drop):
         listed = self.rng.integers(-n, n, 1 + self.below(6)).tolist()
@@ -113,17 +139,17 @@ class Dice:
         return options
 
 
-def check_one(dice, path, sizes, names, server):
+def check_one(dice, path, sizes, names, server, parts):
     options = dice.cutting(sizes) | {"mask_and_scale": dice.chance(0.5)}
     options["fields"] = ["a"] + [name for name in names[1:] if dice.chance(0.5)]
     members = dice.pick([], ["b", "a"], ["c", "a", "c", "b"], names[5:])
     options["stack"] = {"s": members} if members else {}
     stored = model.open_dataset(path, options)
     cuts, dataset = model.cuts(stored, "a", options), stored.isel(options["select"])
-    reach = {"server": server, "batch_size": 1 + dice.below(40)}
+    reach = {"server": server, "batch_size": 1 + dice.below(40), "concat": bool(parts)}
     if not cuts:
         with pytest.raises(ValueError, match="no whole window"):
-            chunkfeed.Loader(path.name, **reach, **options)
+            chunkfeed.Loader(parts or path.name, **reach, **options)
         return
     shapes = {name: array.shape for name, array in model.sample(dataset, cuts[0], options).items()}
     options |= dice.converting(shapes, options["stack"])
@@ -133,7 +159,7 @@ def check_one(dice, path, sizes, names, server):
     if len(cuts) > 300 or dice.chance(0.2):
         reach["indices"] = indices = dice.rng.integers(len(cuts), size=30).tolist()
     reach |= {"shuffle": dice.chance(0.6), "shuffle_buffer": dice.pick(0, "1GiB")}
-    with chunkfeed.Loader(path.name, **reach, **options) as loader:
+    with chunkfeed.Loader(parts or path.name, **reach, **options) as loader:
         assert loader.num_samples == len(cuts), options
         seen = []
         for batch in loader:
@@ -162,5 +188,8 @@ def test_samples_agree_with_xarray(seed, tmp_path, serve):
     # The least memory splits the larger samples.
     flags = dice.pick(["--memory", "16MiB", "--cache", "0"], ["--cache", "0"], [])
     daemon = serve(tmp_path, *flags, *dice.pick([], ["--listen", f"unix:{tmp_path}/socket"]))
+    parts = "parts" if seed % 2 else None
+    if parts:
+        dice.write_parts(tmp_path / "data.zarr", tmp_path / parts)
     for _ in range(10):
-        check_one(dice, tmp_path / "data.zarr", sizes, names, daemon.address)
+        check_one(dice, tmp_path / "data.zarr", sizes, names, daemon.address, parts)

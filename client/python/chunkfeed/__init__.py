@@ -1,4 +1,4 @@
-"""Streams shuffled batches from Zarr and NumPy data where it lies.
+"""Streams shuffled batches from Zarr, NumPy and Parquet data where it lies.
 
 `chunkfeed.Loader` yields NumPy arrays, and `chunkfeed.torch.Loader` tensors.
 """

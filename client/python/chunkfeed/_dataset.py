@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chunkfeed import _arrays, _native, _options
+from chunkfeed import _arrays, _location, _native, _options
 
 
 def info(
-    dataset: _options.Path, server: str | None = None, *, timeout: float = 60
+    dataset: _location.Location,
+    server: str | None = None,
+    *,
+    concat: bool = False,
+    timeout: float = 60,
 ) -> dict[str, Any]:
     """Describes a dataset as `{"format": ..., "fields": {name: {...}}}`.
 
@@ -18,7 +22,9 @@ def info(
     only the `problem` that keeps it from being served.
     """
     reach = json.dumps(_options.server(server, timeout))
-    described: dict[str, Any] = json.loads(_native.info(_options.path(dataset), reach))
+    described: dict[str, Any] = json.loads(
+        _native.info(_location.plain(dataset, concat, server), reach)
+    )
     for field in described["fields"].values():
         for key in field.keys() & {"shape", "chunk_shape", "dimensions"}:
             field[key] = tuple(field[key])
@@ -26,14 +32,15 @@ def info(
 
 
 def read(
-    dataset: _options.Path,
+    dataset: _location.Location,
     field: str | None = None,
     server: str | None = None,
     *,
+    concat: bool = False,
     timeout: float = 60,
 ) -> NDArray[Any]:
     """One field, whole and as stored. `field` may be left out where there is only one."""
     name = "" if field is None else _options.text("field", field)
     reach = json.dumps(_options.server(server, timeout))
-    memory, shape, dtype = _native.read(_options.path(dataset), name, reach)
+    memory, shape, dtype = _native.read(_location.plain(dataset, concat, server), name, reach)
     return np.ndarray(shape, _arrays.numpy_type(dtype), memory)

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import sys
 import warnings
 import weakref
@@ -11,7 +10,7 @@ from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike, NDArray
 
-from chunkfeed import _arrays, _native, _options, _shaping
+from chunkfeed import _arrays, _location, _native, _options, _shaping
 
 
 class Loader:
@@ -21,7 +20,8 @@ class Loader:
     for a repeat that fills the last step. Its arrays stay intact while anything refers to them.
 
     Args:
-        dataset: A local path, or one under the root of `server`.
+        dataset: A file, folder or glob, a list of those, or a dict with one for each field. Paths
+            are local, or under the root of `server`.
         batch_size: Samples a step, on this rank.
         server: "host:port" or "unix:PATH". By default a private daemon starts by itself.
         fields: Names to deliver besides the stacks. If there are neither, every servable array
@@ -47,7 +47,12 @@ class Loader:
         dtype: `{name: type}`, or one type for all floats or all integers.
         transpose: `{name: axes}`, over one sample's axes.
         transform: Applied to each batch as it is handed over.
+        concat: Whether files or stores are joined end to end, instead of each being a sample.
+        ragged: "pad" fills files of unequal shapes with zeros to the batch's largest, and adds
+            `_shape/NAME` with the true shapes.
         missing_chunks: "error" treats an absent Zarr chunk as damage, instead of "fill".
+        fill_nulls: `{name: value}` for Parquet fields or their stacks. Without it a null float is
+            NaN, and any other null an error.
         prefetch: Batches held ready.
         timeout: Seconds without progress before an error.
 
@@ -57,7 +62,7 @@ class Loader:
 
     def __init__(
         self,
-        dataset: _options.Path,
+        dataset: _location.Location,
         *,
         batch_size: int,
         server: str | None = None,
@@ -80,7 +85,10 @@ class Loader:
         dtype: object = None,
         transpose: Mapping[str, Sequence[int]] | None = None,
         transform: Callable[[dict[str, Any]], Any] | None = None,
+        concat: bool = False,
+        ragged: Literal["error", "pad"] = "error",
         missing_chunks: Literal["fill", "error"] = "fill",
+        fill_nulls: Mapping[str, Any] | None = None,
         prefetch: int | None = None,
         timeout: float = 60,
     ) -> None:
@@ -104,14 +112,14 @@ class Loader:
             "world_size": _options.optional_integer("world_size", world_size),
             "last_batch": _options.last_batch(last_batch, drop_last),
             "missing_chunks": _options.choice("missing_chunks", missing_chunks, "fill", "error"),
+            "ragged": _options.choice("ragged", ragged, "error", "pad"),
+            "fill_nulls": _options.fill_nulls(fill_nulls),
             "prefetch": _options.optional_integer("prefetch", prefetch),
             **_shaping.plain(
                 select, window, stride, mask_and_scale, stack, normalize, dtype, transpose
             ),
         }
-        self._dataset = _options.path(dataset)
-        if server is None and not os.path.isabs(self._dataset):
-            self._dataset = os.path.join(os.getcwdb(), self._dataset)
+        self._dataset = _location.plain(dataset, concat, server)
         self._unpickled = False
         for warning in self._open():
             warnings.warn(warning, stacklevel=2)
@@ -160,6 +168,14 @@ class Loader:
     def num_samples(self) -> int:
         """How many samples the dataset has, whatever `indices` chooses from them."""
         return self._samples
+
+    @functools.cached_property
+    def files(self) -> list[str]:
+        """The files or stores in the order used, and for a dict each key's in turn.
+
+        They are absolute, or under the root of `server`.
+        """
+        return _native.files(self._feed)
 
     @property
     def sampler(self) -> "_Sampler":
@@ -218,8 +234,8 @@ class Loader:
         self.close()
 
     def __repr__(self) -> str:
-        dataset = os.fsdecode(self._dataset)
-        return f"<Loader of {dataset!r}: {self._samples} samples, batch_size={self.batch_size}>"
+        dataset = _location.summary(self._dataset)
+        return f"<Loader of {dataset}: {self._samples} samples, batch_size={self.batch_size}>"
 
     def __getstate__(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """A copy, as a spawned process gets, opens the dataset anew and has the same state."""

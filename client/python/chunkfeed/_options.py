@@ -3,26 +3,15 @@
 import math
 import numbers
 import operator
-import os
-from collections.abc import Iterable
-from typing import Any, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Path: TypeAlias = str | os.PathLike[str]
-
 
 def wrong_type(name: str, wanted: str, value: object) -> TypeError:
     return TypeError(f"{name} must be {wanted}, got {type(value).__name__}")
-
-
-def path(dataset: Path) -> bytes:
-    if not isinstance(dataset, str | os.PathLike):
-        raise wrong_type("dataset", "a path", dataset)
-    if not os.fspath(dataset):
-        raise ValueError("dataset must not be empty")
-    return os.fsencode(dataset)
 
 
 def integer(name: str, value: Any, least: int = -(2**63), most: int = 2**63 - 1) -> int:
@@ -110,3 +99,20 @@ def indices(value: object) -> NDArray[Any]:
     if array.ndim != 1:
         raise ValueError(f"indices must have one dimension, got shape {array.shape}")
     return np.require(array, np.bool_ if array.dtype.kind == "b" else np.int64, ["C", "A"])
+
+
+def fill_nulls(values: object) -> dict[str, int | list[int]]:
+    if values is not None and not isinstance(values, Mapping):
+        raise wrong_type("fill_nulls", "a dict from name to value", values)
+    return {text("a key of fill_nulls", key): _number(each) for key, each in (values or {}).items()}
+
+
+def _number(value: Any) -> int | list[int]:
+    """JSON has no NaN, so a float becomes a list of its bits. Times count nanoseconds."""
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return int(np.asarray(value).astype(f"{value.dtype.kind}8[ns]").view(np.int64))
+    if isinstance(value, numbers.Integral | np.bool_):
+        return integer("a value of fill_nulls", int(value), most=2**64 - 1)
+    if not isinstance(value, numbers.Real):
+        raise wrong_type("a value of fill_nulls", "a number or a NumPy time", value)
+    return [int(np.float64(float(value)).view(np.int64))]

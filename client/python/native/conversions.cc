@@ -53,7 +53,38 @@ std::map<std::string, Normalization> NormalizeOf(const Json& json) {
   return result;
 }
 
+Location PlaceOf(const Json& json) {
+  return json.is_array() ? Location::List(json.get<std::vector<std::string>>())
+                         : json.get<std::string>();
+}
+
+// A float comes as its bits, in a list.
+decltype(LoaderOptions::fill_nulls) NullsOf(const Json& json) {
+  decltype(LoaderOptions::fill_nulls) result;
+  for (const auto& [name, value] : json.items()) {
+    if (value.is_array()) {
+      result[name] = std::bit_cast<double>(value[0].get<int64_t>());
+    } else if (value.is_number_unsigned()) {
+      result[name] = value.get<uint64_t>();
+    } else {
+      result[name] = value.get<int64_t>();
+    }
+  }
+  return result;
+}
+
 }  // namespace
+
+Location LocationFromJson(const std::string& text) {
+  const Json json = Json::parse(text);
+  const Json& place = json.at("place");
+  Location location = place.is_object() ? Location::Dict({}) : PlaceOf(place);
+  if (place.is_object()) {
+    for (const auto& [key, value] : place.items()) location.dict.emplace_back(key, PlaceOf(value));
+  }
+  location.concat = json.at("concat");
+  return location;
+}
 
 Server ServerFromJson(const std::string& text) { return ServerOf(Json::parse(text)); }
 
@@ -83,8 +114,10 @@ LoaderOptions OptionsFromJson(const std::string& text) {
           .dtype = json.at("dtype"),
           .dtype_of_kind = json.at("dtype_of_kind"),
           .transpose = json.at("transpose"),
+          .ragged = json.at("ragged") == "pad" ? Ragged::kPad : Ragged::kError,
           .missing_chunks =
               json.at("missing_chunks") == "error" ? MissingChunks::kError : MissingChunks::kFill,
+          .fill_nulls = NullsOf(json.at("fill_nulls")),
           .prefetch = NumberIfGiven(json.at("prefetch"))};
 }
 

@@ -9,6 +9,7 @@
 
 namespace chunkfeed::python {
 
+Location LocationFromJson(const std::string& text);
 Server ServerFromJson(const std::string& text);
 
 // All but the indices.

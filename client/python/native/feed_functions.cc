@@ -61,13 +61,11 @@ Indices IndicesOf(PyObject* array) {
   return std::vector<int64_t>(samples, samples + view.len / sizeof(int64_t));
 }
 
-Ref None() { return Ref(Py_NewRef(Py_None)); }
-
 Ref Open(PyObject* arguments) {
   const char* dataset = nullptr;
   const char* json = nullptr;
   PyObject* indices = nullptr;
-  Parse(arguments, "ysO", &dataset, &json, &indices);
+  Parse(arguments, "ssO", &dataset, &json, &indices);
   auto handle = std::make_unique<Handle>();
   LoaderOptions options = OptionsFromJson(json);
   options.on_warning = [](const std::string& /*also_in_the_schema*/) {};
@@ -86,7 +84,7 @@ Ref Open(PyObject* arguments) {
   } else if (indices != Py_None) {
     options.indices = IndicesOf(indices);
   }
-  WithoutGil([&] { handle->feed.emplace(dataset, std::move(options)); });
+  WithoutGil([&] { handle->feed.emplace(LocationFromJson(dataset), std::move(options)); });
   const Ref schema = Text(ToJson(handle->feed.value().schema()));
   const Ref capsule = Own(PyCapsule_New(handle.get(), kCapsuleName, [](PyObject* ended) {
     if (client::InForkedChild()) return;
@@ -131,6 +129,19 @@ Ref CallWithText(PyObject* arguments) {
 // So that a child can leave a `with` block.
 Ref Close(PyObject* arguments) {
   return client::InForkedChild() ? None() : Call<&Feed::Close>(arguments);
+}
+
+Ref Files(PyObject* arguments) {
+  PyObject* capsule = nullptr;
+  Parse(arguments, "O", &capsule);
+  std::vector<std::string> files;
+  Use(capsule, [&](Feed& feed) { files = feed.files(); });
+  Ref list = Own(PyList_New(0));
+  for (const std::string& file : files) {
+    if (PyList_Append(list.get(), Own(PyUnicode_DecodeFSDefault(file.c_str())).get()) != 0)
+      throw PythonError();
+  }
+  return list;
 }
 
 Ref SetRank(PyObject* arguments) {
@@ -187,6 +198,7 @@ PyMethodDef* FeedFunctions() {
       {"take", Exported<Take>, METH_VARARGS},
       {"withhold", Exported<Call<&Feed::Withhold>>, METH_VARARGS},
       {"size", Exported<Call<&Feed::size>>, METH_VARARGS},
+      {"files", Exported<Files>, METH_VARARGS},
       {"save_state", Exported<Call<&Feed::SaveState>>, METH_VARARGS},
       {"load_state", Exported<CallWithText<&Feed::LoadState>>, METH_VARARGS},
       {"stats", Exported<Call<&Feed::stats>>, METH_VARARGS},

@@ -23,6 +23,7 @@ using Ref = std::unique_ptr<PyObject, Decref>;
 // Takes a new reference, and throws if it is null.
 Ref Own(PyObject* object);
 
+inline Ref None() { return Ref(Py_NewRef(Py_None)); }
 Ref Text(std::string_view text);
 Ref ShapeTuple(std::span<const int64_t> shape);
 

@@ -91,7 +91,7 @@ Ref Fence(PyObject* arguments) {
   client::Raise(client::CheckNotForked());
   const Batch& batch = BatchOf(memory);
   WithoutGil([&] { only != 0 ? batch.UseOnStream(stream) : batch.UseOnAnyStream(stream); });
-  return Ref(Py_NewRef(Py_None));
+  return None();
 }
 
 Ref Capsule(PyObject* arguments) {

@@ -17,9 +17,9 @@ namespace {
 Ref Describe(PyObject* arguments) {
   const char* dataset = nullptr;
   const char* server = nullptr;
-  Parse(arguments, "ys", &dataset, &server);
+  Parse(arguments, "ss", &dataset, &server);
   DatasetInfo info;
-  WithoutGil([&] { info = Info(dataset, ServerFromJson(server)); });
+  WithoutGil([&] { info = Info(LocationFromJson(dataset), ServerFromJson(server)); });
   return Text(ToJson(info));
 }
 
@@ -27,18 +27,19 @@ Ref ReadField(PyObject* arguments) {
   const char* dataset = nullptr;
   const char* field = nullptr;
   const char* server = nullptr;
-  Parse(arguments, "yss", &dataset, &field, &server);
+  Parse(arguments, "sss", &dataset, &field, &server);
   FieldInfo info;
   size_t bytes = 0;
   std::shared_ptr<std::byte> data;
   WithoutGil([&] {
-    const auto reader =
-        client::ValueOrRaise(client::FieldReader::Open(dataset, field, ServerFromJson(server)));
+    const auto reader = client::ValueOrRaise(
+        client::FieldReader::Open(LocationFromJson(dataset), field, ServerFromJson(server)));
     info = reader.info();
     bytes = reader.bytes();
     std::byte* pages = AllocatePages(bytes);
     if (pages == nullptr)
-      client::Raise(TooLarge("{}: no memory for {}", dataset, FormatSize(reader.bytes())));
+      client::Raise(
+          TooLarge("field \"{}\": no memory for {}", info.name, FormatSize(reader.bytes())));
     data.reset(pages, [size = bytes](std::byte* held) { FreePages(held, size); });
     client::Raise(reader.Read([&](int64_t offset, ScatteredBytes some) {
       some.CopyTo({pages + offset, some.size()});

@@ -81,14 +81,15 @@ TEST(ZarrMetadata, WhateverDamagedMetadataAllowsLiesInsideTheFile) {
     const size_t at = text.find_first_of("0123456789", random() % (text.size() - 100));
     text.replace(at, text.find_first_not_of("0123456789", at) - at,
                  values[random() % values.size()]);
-    const absl::StatusOr<ZarrMetadata> metadata = ParseZarrV3(Json::Parse(text).value_or(Json()));
+    absl::StatusOr<ZarrMetadata> metadata = ParseZarrV3(Json::Parse(text).value_or(Json()));
     if (!metadata.ok() || Product(metadata->shape) == 0) continue;
+    ExposeInnerChunks(*metadata);
     const absl::StatusOr<Field> field = ZarrField(*metadata);
     if (!field.ok() || field->shared_index_bytes > 100'000) continue;
     std::vector<uint64_t> index(field->shared_index_bytes / 8 + 1, 8192);
     index[0] = random() % 2 == 0 ? random() % 300'000 : UINT64_MAX - random() % 9000;
-    const auto placement =
-        field->store->Locate(0, {.size = 200'000}, std::as_bytes(std::span(index)));
+    FileView view(200'000);
+    const auto placement = field->store->Locate(0, view, {std::as_bytes(std::span(index))});
     if (!placement.ok()) continue;
     ++accepted;
     ASSERT_GE(placement->first.offset, 0) << text;

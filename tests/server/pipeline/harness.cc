@@ -1,6 +1,7 @@
 #include "tests/server/pipeline/harness.h"
 
 #include <algorithm>
+#include "server/format/open.h"
 
 namespace chunkfeed::test {
 
@@ -60,7 +61,7 @@ Harness::Harness(server::EngineOptions options, uint64_t disk_seed,
 
 absl::StatusOr<Consumer> Harness::Open(const Job& job) {
   CF_ASSIGN_OR_RETURN(const server::Dataset dataset,
-                      OpenDataset(root, job.dataset, job.sampling.WantedFields()));
+                      OpenDataset(root, {{job.dataset}}, job.sampling.WantedFields()));
   CF_ASSIGN_OR_RETURN(server::Sampling sampling, MakeSampling(dataset, job.sampling));
   CF_RETURN_IF_ERROR(engine.CheckFits(sampling));
   server::StreamOptions options{job.batching, job.epoch, job.position};

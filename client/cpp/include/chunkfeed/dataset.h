@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "chunkfeed/error.h"
+#include "chunkfeed/location.h"
 
 namespace chunkfeed {
 
@@ -41,10 +42,10 @@ struct FieldValues {
   std::vector<std::byte> bytes;  // as stored, in C order and native byte order
 };
 
-CHUNKFEED_API DatasetInfo Info(const std::string& dataset, const Server& server = {});
+CHUNKFEED_API DatasetInfo Info(const Location& dataset, const Server& server = {});
 
 // `field` may be empty where the dataset has only one.
-CHUNKFEED_API FieldValues Read(const std::string& dataset, const std::string& field = {},
+CHUNKFEED_API FieldValues Read(const Location& dataset, const std::string& field = {},
                                const Server& server = {});
 
 }  // namespace chunkfeed

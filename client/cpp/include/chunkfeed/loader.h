@@ -34,6 +34,12 @@ enum class LastBatch : uint8_t {
 // What an absent Zarr chunk means.
 enum class MissingChunks : uint8_t { kFill, kError };
 
+// What to do where the files of a folder differ in shape.
+enum class Ragged : uint8_t {
+  kError,
+  kPad,  // with zeros, to each batch's largest; "_shape/NAME" has the true shapes
+};
+
 // Sample numbers, which may repeat, or a mask with an entry for each sample.
 using Indices = std::variant<std::vector<int64_t>, std::vector<bool>>;
 
@@ -78,7 +84,10 @@ struct LoaderOptions {
   std::string dtype_of_kind = {};  // for all floats, or all integers, that `dtype` does not name
   std::map<std::string, std::vector<int64_t>> transpose = {};
 
+  Ragged ragged = Ragged::kError;
   MissingChunks missing_chunks = MissingChunks::kFill;
+  // What stands for a Parquet field's nulls, or a stack's. Times count nanoseconds.
+  std::map<std::string, std::variant<int64_t, uint64_t, double>> fill_nulls = {};
 
   // Batches held ready. By default, 32 MiB of them and at least 2.
   std::optional<int64_t> prefetch = {};
@@ -134,7 +143,7 @@ class CHUNKFEED_API Loader {
   };
 
   // Opens the dataset and checks the options, but reads no data.
-  Loader(const std::string& dataset, LoaderOptions options);
+  Loader(const Location& dataset, LoaderOptions options);
   Loader(Loader&&) noexcept;
   Loader& operator=(Loader&&) noexcept;
   ~Loader();
@@ -156,6 +165,9 @@ class CHUNKFEED_API Loader {
 
   // The steps in a whole epoch, which are the same on every rank.
   int64_t size();
+
+  // The dataset's files or stores in the order used, and for a dict each key's in turn.
+  std::vector<std::string> files();
 
   // Chooses the epoch of the next pass, or of this one if it has given no batch yet.
   void SetEpoch(uint64_t epoch);

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <concepts>
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace chunkfeed {
+
+// Where a dataset is. docs/formats.md says what each form stands for.
+//
+//   "era5.zarr", "tiles/*.npy"
+//   Location::List({"a.npz", "b.npz"})
+//   Location::Dict({{"x", "images"}, {"y", "labels.npy"}})
+//   Location::Concat("years/*.zarr")
+struct Location {
+  // A file, folder or glob.
+  template <std::convertible_to<std::filesystem::path> Path>
+  Location(const Path& path)
+      : paths{std::filesystem::path(path).string()} {}  // NOLINT(*-explicit-*)
+
+  static Location List(std::vector<std::string> list) {
+    Location location;
+    location.paths = std::move(list);
+    location.is_list = true;
+    return location;
+  }
+
+  // Each value is a path or a list.
+  static Location Dict(std::vector<std::pair<std::string, Location>> entries) {
+    Location location;
+    location.dict = std::move(entries);
+    return location;
+  }
+
+  // Its files or stores, joined end to end along their first dimension.
+  static Location Concat(Location location) {
+    location.concat = true;
+    return location;
+  }
+
+  std::vector<std::string> paths;
+  bool is_list = false;
+  std::vector<std::pair<std::string, Location>> dict;
+  bool concat = false;
+
+ private:
+  Location() = default;
+};
+
+}  // namespace chunkfeed

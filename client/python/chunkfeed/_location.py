@@ -1,0 +1,49 @@
+"""Where a dataset is, as plain data for the C++ client."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
+
+from chunkfeed import _options
+
+Path: TypeAlias = str | os.PathLike[str]
+Location: TypeAlias = Path | Iterable[Path] | Mapping[str, Path | Iterable[Path]]
+
+
+def plain(dataset: Location, concat: object, server: object) -> str:
+    """Local paths become absolute, so that they outlast a change of directory."""
+    relative = server is not None
+    place: Any
+    if isinstance(dataset, Mapping):
+        place = {
+            _options.text("a key of dataset", key): _place(value, relative)
+            for key, value in dataset.items()
+        }
+    else:
+        place = _place(dataset, relative)
+    return json.dumps({"place": place, "concat": _options.flag("concat", concat)})
+
+
+def summary(location: str) -> str:
+    text = repr(json.loads(location)["place"])
+    return text if len(text) < 200 else f"{text[:180]}..."
+
+
+def _place(value: object, relative: bool) -> str | list[str]:
+    if isinstance(value, str | os.PathLike):
+        return _path(value, relative)
+    # A set's order differs between ranks.
+    if not isinstance(value, Iterable) or isinstance(value, bytes | set | frozenset | Mapping):
+        raise _options.wrong_type("dataset", "a path, a list of paths or a dict of those", value)
+    return [_path(each, relative) for each in value]
+
+
+def _path(value: object, relative: bool) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise _options.wrong_type("each of a dataset's paths", "a path", value)
+    path = os.fsdecode(value)
+    if not path:
+        raise ValueError("dataset must not be empty")
+    absolute = path if relative or path[0] == "/" else os.path.join(os.getcwd(), path)
+    return _options.text("a dataset's path", absolute)

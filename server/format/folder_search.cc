@@ -1,0 +1,178 @@
+#include "server/format/folder_search.h"
+
+#include <algorithm>
+#include <list>
+#include <map>
+
+#include "common/mutex.h"
+#include "common/size.h"
+#include "server/format/file_search.h"
+#include "server/format/glob.h"
+#include "server/format/walk.h"
+#include "server/format/zarr_nodes.h"
+
+namespace chunkfeed::server {
+namespace {
+
+constexpr int64_t kMaxFiles = 100'000'000;
+
+// Outside the memory budget.
+constexpr int64_t kRememberedBytes = 48 * kMiB;
+constexpr size_t kMostRemembered = 16;
+
+// Some file systems keep times in steps of two seconds, and a change within one would not show.
+constexpr int64_t kSettledNs = 2'500'000'000;
+
+struct Listing {
+  std::string key;
+  std::vector<std::pair<std::string, uint64_t>> folders;  // and their stamps' hashes
+  bool settled = true;
+  std::shared_ptr<const PathList> paths;
+
+  int64_t bytes() const { return paths->bytes() + 64 * std::ssize(folders); }
+};
+
+class Search {
+ public:
+  Search(const Folder& top, const std::string& pattern, bool for_concat)
+      : top_(top), glob_(pattern), for_concat_(for_concat) {
+    states_[""] = glob_.Start();
+  }
+
+  absl::Status Run(Listing& listing) {
+    CF_RETURN_IF_ERROR(Walk(top_, [&](const std::string& path) {
+      const FileStamp stamp = top_.Stamp(path).value_or(FileStamp());
+      listing.folders.emplace_back(path, stamp.Hash());
+      listing.settled = listing.settled && stamp.changed_ns < WallClockNs() - kSettledNs;
+      return Visit(path);
+    }));
+    CF_ASSIGN_OR_RETURN(const PathList* found, Choose());
+    std::vector<std::string_view> sorted(found->size());
+    for (int64_t i = 0; i < found->size(); ++i) sorted[i] = (*found)[i];
+    SortNaturally(sorted);
+    const auto paths = std::make_shared<PathList>();
+    for (const std::string_view path : sorted) paths->Add(path);
+    listing.paths = paths;
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::StatusOr<std::vector<std::string>> Visit(const std::string& path) {
+    std::vector<std::string> folders;
+    const Glob::State state = std::move(states_.extract(path).mapped());
+    const bool inside = glob_.Matches(state);
+    if (!path.empty() && ZarrVersion(top_, path).value_or(0) != 0) {
+      if (inside) Note("Zarr", path);
+      // A pattern may name the arrays in stores.
+      if (inside || top_.Stamp(JoinPath(path, ".zarray")).ok()) return folders;
+    }
+    CF_ASSIGN_OR_RETURN(const std::vector<Folder::Entry> entries, top_.List(path));
+    for (const Folder::Entry& entry : entries) {
+      const std::string child = JoinPath(path, entry.name);
+      if (!entry.is_folder) {
+        const std::string_view kind = KindByName(entry.name);
+        if (inside ? !kind.empty() : glob_.Matches(glob_.After(state, entry.name)))
+          Note(kind, child);
+      } else if (Glob::State next = inside ? state : glob_.After(state, entry.name);
+                 !next.empty()) {
+        is_delta_table_ = is_delta_table_ || entry.name == "_delta_log";
+        states_[child] = std::move(next);
+        folders.push_back(entry.name);
+      }
+    }
+    if (count_ > kMaxFiles) return TooLarge("there are over {} files", kMaxFiles);
+    return folders;
+  }
+
+  void Note(std::string_view kind, const std::string& path) {
+    // Spark and its like begin the names of their own files and folders so.
+    if ((kind == "parquet" || kind.empty()) &&
+        (path[0] == '_' || path.find("/_") != std::string::npos))
+      return;
+    found_[kind == "zip" ? "Zarr" : kind].Add(path);
+    ++count_;
+  }
+
+  absl::StatusOr<const PathList*> Choose() {
+    const bool has_stores = found_.contains("Zarr");
+    if (!for_concat_) found_.erase("Zarr");
+    // What a pattern matches is judged by its content if the names say nothing.
+    if (found_.size() > 1 || has_stores) found_.erase("");
+    if (found_.empty()) {
+      return NotFound("it is not a dataset: it {} {}",
+                      glob_.Matches(glob_.Start()) ? "holds" : "matches",
+                      has_stores ? "Zarr stores; name one, or join them with concat"
+                                 : "no Zarr store, and no .npy, .npz or .parquet file");
+    }
+    if (found_.size() > 1) {
+      std::vector<std::string> kinds;
+      for (const auto& [kind, paths] : found_)
+        kinds.push_back(fmt::format("{} {} (such as {})", paths.size(), kind, Printable(paths[0])));
+      return NotFound(
+          "it is not one dataset, since it has files of several kinds: {}; choose with a glob",
+          Listed(kinds));
+    }
+    if (is_delta_table_ && found_.contains("parquet")) {
+      return Unsupported(
+          "it is a Delta table, whose log says which files count; give those as a list");
+    }
+    return &found_.begin()->second;
+  }
+
+  const Folder& top_;
+  const Glob glob_;
+  const bool for_concat_;
+  std::map<std::string, Glob::State> states_;   // of the folders yet to be visited
+  std::map<std::string_view, PathList> found_;  // by kind
+  int64_t count_ = 0;
+  bool is_delta_table_ = false;
+};
+
+// The latest listings. Thread-safe.
+class Remembered {
+ public:
+  std::shared_ptr<const Listing> Find(const std::string& key) {
+    const MutexLock lock(mutex_);
+    const auto found = std::ranges::find(listings_, key, &Listing::key);
+    return found == listings_.end() ? nullptr : *found;
+  }
+
+  void Add(std::shared_ptr<const Listing> listing) {
+    const MutexLock lock(mutex_);
+    listings_.remove_if([&](const auto& old) { return old->key == listing->key; });
+    listings_.push_front(std::move(listing));
+    listings_.resize(std::min(listings_.size(), kMostRemembered));
+    int64_t room = kRememberedBytes;
+    listings_.remove_if([&](const auto& each) {
+      if (each->bytes() > room) return true;
+      room -= each->bytes();
+      return false;
+    });
+  }
+
+ private:
+  Mutex mutex_;
+  std::list<std::shared_ptr<const Listing>> listings_ ABSL_GUARDED_BY(mutex_);
+};
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<const PathList>> SearchFolder(const Folder& top,
+                                                             const std::string& pattern,
+                                                             bool for_concat) {
+  static Remembered remembered;
+  CF_ASSIGN_OR_RETURN(const FileStamp stamp, top.Stamp(""));
+  const auto listing = std::make_shared<Listing>(
+      Listing{fmt::format("{} {} {} {}", stamp.device, stamp.inode, for_concat, pattern)});
+  const auto unchanged = [&](const auto& folder) {
+    return top.Stamp(folder.first).value_or(FileStamp()).Hash() == folder.second;
+  };
+  if (const auto known = remembered.Find(listing->key);
+      known && std::ranges::all_of(known->folders, unchanged))
+    return known->paths;
+  CF_RETURN_IF_ERROR(Search(top, pattern, for_concat).Run(*listing));
+  if (listing->settled) remembered.Add(listing);
+  return listing->paths;
+}
+
+}  // namespace chunkfeed::server

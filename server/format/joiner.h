@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/format/dataset.h"
+#include "server/format/joined_store.h"
+
+namespace chunkfeed::server {
+
+// Joins datasets end to end along their first dimension. A field that lacks that by name, such
+// as a land mask beside the weather, is the first dataset's.
+class Joiner {
+ public:
+  // The fields of all the parts have the same `folder`.
+  void Add(const std::string& path, const Dataset& part);
+
+  // A field that cannot be joined becomes a refusal, which names the part that differs.
+  void Finish(uint64_t names_hash, Dataset& dataset);
+
+ private:
+  struct Joined {
+    absl::StatusOr<Field> field;
+    std::shared_ptr<JoinedStore> store;  // null if it is only the first part's
+    std::vector<Stretch> stretches;
+    int64_t first_rows = 0;
+    int64_t parts = 0;  // up to the latest that had it
+  };
+
+  static Joined Begin(const Field& field, const Dataset& part);
+  absl::Status Continue(const std::shared_ptr<const std::string>& name, const Field& next,
+                        Joined& joined) const;
+
+  std::string first_name_;
+  int64_t parts_ = 0;
+  std::vector<std::string> order_;
+  std::map<std::string, Joined> fields_;
+};
+
+}  // namespace chunkfeed::server

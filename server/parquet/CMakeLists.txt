@@ -1,0 +1,40 @@
+# The daemon looks for the module in ../lib/chunkfeed.
+set(folder lib/chunkfeed)
+add_library(chunkfeed_parquet MODULE column.cc footer.cc)
+target_include_directories(chunkfeed_parquet PRIVATE ${PROJECT_SOURCE_DIR})
+set_target_properties(chunkfeed_parquet PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder} INSTALL_RPATH $ORIGIN
+  UNITY_BUILD ON)
+
+set(wheel_libraries "")
+find_package(Parquet 27 CONFIG QUIET)
+if(TARGET Parquet::parquet_shared)
+  target_link_libraries(chunkfeed_parquet PRIVATE Parquet::parquet_shared)
+else()
+  # Debian has no Arrow, and pyarrow's wheel has its libraries and headers.
+  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/python --path
+                  OUTPUT_VARIABLE own_python OUTPUT_STRIP_TRAILING_WHITESPACE)
+  foreach(python ${Python_EXECUTABLE} ${own_python} python3)
+    execute_process(
+      COMMAND ${python} -c "import importlib.util as u; print(u.find_spec('pyarrow').origin)"
+      OUTPUT_VARIABLE origin OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    if(origin)
+      cmake_path(GET origin PARENT_PATH pyarrow)
+      file(GLOB wheel_libraries ${pyarrow}/libarrow.so.* ${pyarrow}/libparquet.so.*)
+      break()
+    endif()
+  endforeach()
+  if(NOT wheel_libraries)
+    message(FATAL_ERROR "Parquet needs Apache Arrow or pyarrow, which `scripts/setup build` "
+                        "installs. To do without, configure with -DCHUNKFEED_PARQUET=OFF.")
+  endif()
+  file(COPY ${wheel_libraries} DESTINATION ${PROJECT_BINARY_DIR}/${folder})
+  list(TRANSFORM wheel_libraries REPLACE ".*/" ${PROJECT_BINARY_DIR}/${folder}/)
+  target_include_directories(chunkfeed_parquet SYSTEM PRIVATE ${pyarrow}/include)
+  target_link_libraries(chunkfeed_parquet PRIVATE ${wheel_libraries})
+endif()
+
+install(TARGETS chunkfeed_parquet DESTINATION ${folder})
+install(FILES ${wheel_libraries} DESTINATION ${folder})
+install(TARGETS chunkfeed_parquet DESTINATION chunkfeed/${folder} COMPONENT wheel EXCLUDE_FROM_ALL)
+install(FILES ${wheel_libraries} DESTINATION chunkfeed/${folder} COMPONENT wheel EXCLUDE_FROM_ALL)

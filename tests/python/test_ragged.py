@@ -1,0 +1,101 @@
+"""Files of unequal shapes."""
+
+import numpy as np
+import pytest
+
+import chunkfeed
+
+
+def write(folder, count=23, longest=9):
+    rng = np.random.default_rng(1)
+    samples = [
+        1 + rng.random((rng.integers(longest), 1 + rng.integers(longest), 3), "f4")
+        for _ in range(count)
+    ]
+    for number, x in enumerate(samples):
+        stored = x.astype("<>"[number % 4 == 1] + "f4", order="CF"[number % 3 == 2])
+        [np.savez, np.savez_compressed][number % 5 == 3](folder / f"{number}", x=stored, y=number)
+    return samples
+
+
+def check(loader, samples, name="x"):
+    seen = []
+    for batch in list(loader):
+        own = [samples[i] for i in batch["_indices"]]
+        shapes = np.array([each.shape for each in own])
+        wanted = np.zeros((len(own), *shapes.max(0)), own[0].dtype)
+        for row, each in enumerate(own):
+            wanted[row][tuple(map(slice, each.shape))] = each
+        np.testing.assert_array_equal(batch[name], wanted, strict=True)
+        np.testing.assert_array_equal(batch[f"_shape/{name}"], shapes, strict=True)
+        seen += batch["_indices"][batch["_valid"]].tolist()
+    return seen
+
+
+@pytest.mark.parametrize("batch_size", [1, 5, 100])
+def test_each_batch_is_padded_to_its_largest(tmp_path, batch_size):
+    samples = write(tmp_path)
+    options = {"batch_size": batch_size, "ragged": "pad", "shuffle": True, "last_batch": "pad"}
+    ranks = [chunkfeed.Loader(tmp_path, rank=rank, world_size=2, **options) for rank in (0, 1)]
+    assert sorted(check(ranks[0], samples) + check(ranks[1], samples)) == list(range(23))
+    batch = next(iter(ranks[0]))
+    assert list(batch) == ["x", "y", "_shape/x", "_indices", "_valid"]
+    np.testing.assert_array_equal(batch["y"], batch["_indices"])
+
+
+def test_padding_is_zero_after_conversions_and_shapes_follow_them(tmp_path, serve):
+    samples = write(tmp_path, 9, 600)
+    options = {
+        "batch_size": 4,
+        "ragged": "pad",
+        "server": serve(tmp_path, "--memory", "24MiB").address,
+    }
+    loader = chunkfeed.Loader(
+        ".",
+        **options,
+        select={-3: slice(2, 500), -1: [2, 0]},
+        normalize={"x": (0.5, 2)},
+        dtype="float16",
+        transpose={"x": (2, 0, 1)},
+        fields="x",
+    )
+    assert (
+        len(
+            check(
+                loader,
+                [
+                    ((x[2:500, :, [2, 0]] - 0.5) / 2).astype("f2").transpose(2, 0, 1)
+                    for x in samples
+                ],
+            )
+        )
+        == 9
+    )
+    stacked = chunkfeed.Loader(".", **options, stack={"s": ["x", "x"]})
+    assert len(check(stacked, [np.stack([x, x]) for x in samples], "s")) == 9
+
+
+def test_it_resumes(tmp_path):
+    samples = write(tmp_path)
+    first, second = (
+        chunkfeed.Loader(tmp_path, batch_size=n, ragged="pad", shuffle=True) for n in (4, 7)
+    )
+    taken = next(iter(first))["_indices"].tolist()
+    second.load_state_dict(first.state_dict())
+    assert sorted(taken + check(second, samples)) == list(range(23))
+
+
+def test_what_cannot_be_padded(tmp_path):
+    write(tmp_path)
+    with pytest.raises(chunkfeed.Error, match=r'file 1\.npz: .*unlike the first.*ragged="pad"'):
+        list(chunkfeed.Loader(tmp_path, batch_size=2))
+    options = {"batch_size": 8, "ragged": "pad", "fields": "x"}
+    with pytest.raises(ValueError, match="no window"):
+        chunkfeed.Loader(tmp_path, window={1: 2}, **options)
+    with pytest.raises(chunkfeed.Error, match="select cannot take that from its ragged axis 2"):
+        list(chunkfeed.Loader(tmp_path, select={2: -1}, **options))
+    np.savez(tmp_path / "20", x=np.ones(3, "f4"))
+    batches = iter(chunkfeed.Loader(tmp_path, **options))
+    assert [len(next(batches)["x"]) for _ in "ab"] == [8, 8]
+    with pytest.raises(chunkfeed.Error, match=r"file 20\.npz: it holds float32 \(3,\)"):
+        next(batches)
