@@ -5,6 +5,8 @@ import runpy
 import sys
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import torch
 import xarray as xr
@@ -89,3 +91,15 @@ def test_volume_crops(example, tmp_path, version):
     add_image(root, "czyx", image, (1, 8, 32, 32))
     add_image(root.create_group("labels/cells"), "zyx", labels, (16, 20, 64))
     example("volume_crops.py", tmp_path / "c.ome.zarr")
+
+
+@pytest.mark.parametrize("batch_size", [2**9, 2**24])
+def test_click_logs(example, tmp_path, batch_size):
+    for day in range(2):
+        logs = {
+            f"I{i}": pa.array(rng.random(1500), mask=rng.random(1500) < 0.1) for i in range(1, 14)
+        }
+        logs |= {f"C{i}": rng.integers(500, size=1500) for i in range(1, 24)}
+        logs["label"] = logs["C1"] < 100
+        pq.write_table(pa.table(logs), tmp_path / f"day_{day}.parquet", row_group_size=400)
+    example("click_logs.py", tmp_path, batch_size)
