@@ -3,7 +3,10 @@ find_package(GTest REQUIRED)
 set(data_dir ${CMAKE_CURRENT_BINARY_DIR}/data)
 add_test(NAME write_data
          COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/support/write_data.py ${data_dir})
-set_tests_properties(write_data PROPERTIES FIXTURES_SETUP data)
+add_test(NAME write_seeds
+         COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/fuzz/write_seeds.py ${data_dir}/.seeds)
+set_tests_properties(write_seeds PROPERTIES DEPENDS write_data)
+set_tests_properties(write_data write_seeds PROPERTIES FIXTURES_SETUP data)
 
 add_library(test_support STATIC support/files.cc support/reference.cc)
 target_compile_definitions(test_support PRIVATE CHUNKFEED_TEST_DATA="${data_dir}")
@@ -26,8 +29,13 @@ endfunction()
 
 chunkfeed_test(unit_test
   SOURCES common/common_test.cc server/format/parser_test.cc server/kernels/kernels_test.cc
-          server/sampling/order_test.cc
+          server/sampling/order_test.cc fuzz/replay_test.cc fuzz/targets.cc
   LIBRARIES chunkfeed_sampling)
+
+if(CHUNKFEED_SANITIZE MATCHES fuzzer)
+  add_executable(fuzzer fuzz/main.cc fuzz/targets.cc)
+  target_link_libraries(fuzzer PRIVATE chunkfeed_format -fsanitize=fuzzer)
+endif()
 
 # All that has threads and no gRPC, so that ThreadSanitizer can see all of it.
 chunkfeed_test(pipeline_test

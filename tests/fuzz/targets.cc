@@ -1,0 +1,125 @@
+#include "tests/fuzz/targets.h"
+
+#include <array>
+
+#include "common/frame.h"
+#include "server/format/npy.h"
+#include "server/format/zarr_group.h"
+#include "server/format/zarr_store.h"
+
+namespace chunkfeed::fuzz {
+namespace {
+
+using server::Field;
+using server::FileView;
+
+constexpr int64_t kMostBytes = 1 << 20;
+
+// As the pipeline would, for the first chunks and the last.
+void ReadChunks(const Field& field, std::string_view file) {
+  const auto part = [&](server::ByteRange range) {
+    CF_CHECK(range.offset >= 0 && range.bytes >= 0 &&
+             range.offset + range.bytes <= std::ssize(file));
+    return AsBytes(file.substr(range.offset, range.bytes));
+  };
+  for (const int64_t chunk : {int64_t{0}, int64_t{1}, int64_t{2}, field.chunks() - 1}) {
+    if (chunk < 0 || chunk >= field.chunks()) continue;
+    FileView view(std::ssize(file), file);
+    const int64_t number = field.store->FileOf(chunk);
+    CF_CHECK(!field.store->NameOf(chunk).empty());
+    const auto range = field.store->IndexOf(number, view);
+    if (!range.ok() || (range->bytes > 0 && !field.store->CheckIndex(number, part(*range)).ok()))
+      continue;
+    const auto place = field.store->Locate(chunk, view, {part(*range)});
+    if (!place.ok() || place->missing) continue;
+    part({place->first.offset + (place->runs - 1) * place->pitch, place->first.bytes});
+    const server::CodecChain& codecs = field.CodecsOf(*place);
+    CF_CHECK(!codecs.empty() || place->stored_bytes() == place->decoded_bytes);
+    if (place->runs > 1 || place->decoded_bytes > kMostBytes ||
+        codecs.ScratchBytes(place->decoded_bytes) > 8 * kMostBytes)
+      continue;
+    std::vector<std::byte> decoded(place->decoded_bytes);
+    std::vector<std::byte> scratch(codecs.ScratchBytes(place->decoded_bytes));
+    field.Decode(*place, part(place->first), decoded, scratch).IgnoreError();
+  }
+}
+
+void ReadNumpy(std::string_view file, const server::ZipDirectory* directory) {
+  FileView view(std::ssize(file), file);
+  const auto paths = std::make_shared<server::PathList>();
+  paths->Add("a");
+  server::Dataset dataset;
+  server::OpenNumpyFile(nullptr, "a", view, directory, dataset).IgnoreError();
+  server::OpenNumpySamples({.paths = paths}, view, directory, dataset).IgnoreError();
+  for (const Field& field : dataset.fields) ReadChunks(field, file);
+}
+
+void Npy(std::string_view input) { ReadNumpy(input, nullptr); }
+
+void Zip(std::string_view input) {
+  FileView view(std::ssize(input), input);
+  const auto directory = server::ZipDirectory::Read(view);
+  if (!directory.ok()) return;
+  ReadNumpy(input, &*directory);
+  server::Dataset dataset;
+  server::OpenZarr(*server::NewZipTree(nullptr, "a", view, *directory), {}, dataset).IgnoreError();
+  for (const Field& field : dataset.fields) ReadChunks(field, input);
+}
+
+void ReadArray(std::string_view metadata, std::string_view file) {
+  const auto document = server::Json::Parse(metadata);
+  if (!document.ok()) return;
+  for (const auto parse : {server::ParseZarrV2, server::ParseZarrV3}) {
+    auto parsed = parse(*document);
+    if (!parsed.ok()) continue;
+    server::ParsePacking(parsed->type, (*document)["attributes"], (*document)["fill_value"]);
+    server::ExposeInnerChunks(*parsed);
+    if (const auto field = server::ZarrField(*parsed); field.ok()) ReadChunks(*field, file);
+  }
+}
+
+// An array's metadata, a NUL, and a chunk.
+void Metadata(std::string_view input) {
+  const size_t end = std::min(input.find('\0'), input.size());
+  ReadArray(input.substr(0, end), input.substr(std::min(end + 1, input.size())));
+}
+
+// A shard of four chunks of four bytes, as a file and behind a codec, with its index at either end.
+void Shard(std::string_view input) {
+  for (const char* location : {"start", "end"}) {
+    for (const char* after : {"", R"(,{"name":"shuffle","configuration":{"elementsize":1}})"}) {
+      ReadArray(
+          fmt::format(
+              R"({{"zarr_format":3,"node_type":"array","shape":[4,4],"data_type":"uint8","fill_value":0,
+          "chunk_grid":{{"configuration":{{"chunk_shape":[4,4]}}}},"chunk_key_encoding":"default",
+          "codecs":[{{"name":"sharding_indexed","configuration":{{"chunk_shape":[2,2],"codecs":["bytes"],
+          "index_codecs":["bytes"],"index_location":"{}"}}}}{}]}})",
+              location, after),
+          input);
+    }
+  }
+}
+
+// The first byte says how the rest is scattered.
+void Frames(std::string_view input) {
+  if (input.empty()) return;
+  const size_t step = 1 + static_cast<uint8_t>(input[0]);
+  std::vector<Bytes> buffers;
+  for (size_t at = 1; at < input.size(); at += step)
+    buffers.push_back(AsBytes(input.substr(at, step)));
+  auto frame = SplitFrame(ScatteredBytes(buffers));
+  if (!frame.ok()) return;
+  CF_CHECK(frame->head.size() + frame->payload.size() < input.size());
+  std::vector<std::byte> payload(frame->payload.size());
+  frame->payload.CopyTo(payload);
+  CF_CHECK(input.find(AsText(payload)) != std::string_view::npos);
+}
+
+constexpr auto kTargets = std::to_array<Target>(
+    {{"npy", Npy}, {"zip", Zip}, {"metadata", Metadata}, {"shard", Shard}, {"frames", Frames}});
+
+}  // namespace
+
+std::span<const Target> Targets() { return kTargets; }
+
+}  // namespace chunkfeed::fuzz

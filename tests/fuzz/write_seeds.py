@@ -1,0 +1,82 @@
+"""Writes the inputs that the fuzzers start from, a folder for each target."""
+
+import io
+import json
+import sys
+import warnings
+import zipfile
+from pathlib import Path
+
+import numcodecs
+import numpy as np
+import zarr
+from zarr import codecs
+
+VALUES = np.arange(24, dtype="i2").reshape(4, 6)
+
+
+def saved(save, *arrays, **named):
+    file = io.BytesIO()
+    save(file, *arrays, **named)
+    return file.getvalue()
+
+
+def store(data=VALUES, chunks=(2, 3), **options):
+    files = {}
+    zarr.create_array(files, data=data, chunks=chunks, **options)
+    return {name: content.to_bytes() for name, content in sorted(files.items())}
+
+
+def zipped(files, method):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(f"a/{name}"), content, method)
+    return file.getvalue()
+
+
+def with_chunk(files):
+    document = json.loads(files.get("zarr.json") or files[".zarray"])
+    chunk = next(content for name, content in files.items() if name[-1] == "0")
+    return json.dumps(document, separators=(",", ":")).encode() + b"\0" + chunk
+
+
+def seeds():
+    records = np.zeros(3, [("a", ">i4"), ("b", [("c", "f2", (2,))]), ("d", "U2")])
+    arrays = [VALUES, VALUES.T, records, np.array(1.5), np.zeros((0, 2), "M8[s]")]
+    inner = codecs.ShardingCodec(chunk_shape=(1, 3), index_location="start")
+    filters = [
+        numcodecs.Delta("i2"),
+        numcodecs.FixedScaleOffset(1, 2, "i2", "i4"),
+        numcodecs.Shuffle(2),
+        numcodecs.AsType("f4", "i2"),
+        numcodecs.Fletcher32(),
+    ]
+    compressors = [numcodecs.LZ4(), numcodecs.Blosc(), numcodecs.Zlib(), numcodecs.BZ2(), None]
+    stores = [
+        store(attributes={"scale_factor": 2, "_FillValue": "AAAAAAAA+H8=", "units": "s since 1"}),
+        store(shards=(4, 6), compressors=None, filters=[codecs.TransposeCodec(order=(1, 0))]),
+        store(serializer=inner, compressors=codecs.GzipCodec()),
+        *(
+            store(zarr_format=2, filters=[each], compressors=compressor)
+            for each, compressor in zip(filters, compressors, strict=True)
+        ),
+    ]
+    index = np.array([[0, 4], [4, 4], [-1, -1], [8, 4]], "<i8").tobytes()
+    return {
+        "npy": [saved(np.save, array) for array in arrays],
+        "zip": [saved(save, VALUES.T, r=records) for save in (np.savez, np.savez_compressed)]
+        + [zipped(each, method) for each in stores[1:4] for method in (0, 8)],
+        "metadata": [with_chunk(each) for each in stores],
+        "shard": [bytes(range(12)) + index],
+        "frames": [b"\x02\x12\x04\x08\x01\x20\x03\x7a\x03abc", b"\x09\x7a\x01x\x1a\x00"],
+    }
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for target, inputs in seeds().items():
+        folder = Path(sys.argv[1], target)
+        folder.mkdir(parents=True, exist_ok=True)
+        for number, content in enumerate(inputs):
+            (folder / f"seed{number}").write_bytes(content)
