@@ -9,11 +9,11 @@ thread_local const ThreadPool* current_pool = nullptr;
 
 }  // namespace
 
-void ThreadPool::Post(Task task) {
+void ThreadPool::Post(Task task, Urgency urgency) {
   {
     const MutexLock lock(mutex_);
-    tasks_.push_back(std::move(task));
-    if (tasks_.size() > idle_ && threads_.size() < limit_ && !finishing_) {
+    (urgency == Urgency::kNow ? tasks_ : later_tasks_).push_back(std::move(task));
+    if (tasks_.size() + later_tasks_.size() > idle_ && threads_.size() < limit_ && !finishing_) {
       threads_.emplace_back([this] { Work(); });
     }
   }
@@ -53,11 +53,13 @@ void ThreadPool::Work() {
 Task ThreadPool::Take() {
   MutexLock lock(mutex_);
   ++idle_;
-  while (tasks_.empty() && !finishing_) lock.Wait(posted_);
+  while (tasks_.empty() && later_tasks_.empty() && !finishing_) lock.Wait(posted_);
   --idle_;
-  if (tasks_.empty()) return nullptr;
-  Task task = std::move(tasks_.front());
-  tasks_.pop_front();
+  const bool later = !later_tasks_.empty() && (tasks_.empty() || ++taken_ % 64 == 0);
+  std::deque<Task>& queue = later ? later_tasks_ : tasks_;
+  if (queue.empty()) return nullptr;
+  Task task = std::move(queue.front());
+  queue.pop_front();
   return task;
 }
 

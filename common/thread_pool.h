@@ -21,7 +21,10 @@ class ThreadPool {
   ThreadPool(const char* name, size_t threads) : name_(name), limit_(threads) {}
   ~ThreadPool() { Finish(); }
 
-  void Post(Task task);
+  // Work for the future gives way to work that somebody waits for, though not for ever.
+  enum class Urgency : uint8_t { kNow, kLater };
+
+  void Post(Task task, Urgency urgency = Urgency::kNow);
 
   // Runs the task now if this is one of the pool's threads, where its input is still
   // in the processor's cache, and posts it otherwise. The caller must hold no lock.
@@ -42,6 +45,8 @@ class ThreadPool {
   mutable Mutex mutex_;
   std::condition_variable posted_;
   std::deque<Task> tasks_ ABSL_GUARDED_BY(mutex_);
+  std::deque<Task> later_tasks_ ABSL_GUARDED_BY(mutex_);
+  uint64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
   size_t idle_ ABSL_GUARDED_BY(mutex_) = 0;
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;

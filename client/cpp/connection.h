@@ -31,6 +31,8 @@ class Call {
   // Use one kind of credit for the whole call: a new total, or a region for each further batch.
   virtual void Credit(int64_t batches) = 0;
   virtual void CreditRegions(std::span<const uint64_t> regions) = 0;
+  // For an early stream. The timeout runs until the answer.
+  virtual void Confirm() = 0;
   virtual void Cancel() = 0;
 };
 

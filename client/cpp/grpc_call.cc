@@ -41,6 +41,7 @@ class GrpcCall final : public Call {
     if (!message_.head.ParseFromString(frame.head))
       return Damaged("{} sent a malformed frame", channel_.Name());
     message_.payload = frame.payload;
+    if (message_.head.has_confirmed_ns()) awaits_confirmation_ = false;
     return &message_;
   }
 
@@ -55,6 +56,13 @@ class GrpcCall final : public Call {
     const MutexLock lock(mutex_);
     regions_.insert(regions_.end(), regions.begin(), regions.end());
     credit_sent_ = credit_ += std::ssize(regions);
+    credited_at_ = Clock::now();
+    WriteNext();
+  }
+
+  void Confirm() override {
+    const MutexLock lock(mutex_);
+    awaits_confirmation_ = owes_confirm_ = true;
     credited_at_ = Clock::now();
     WriteNext();
   }
@@ -83,7 +91,7 @@ class GrpcCall final : public Call {
       if (got) {
         writing_ = !ok;  // after a failure, for good
         WriteNext();
-      } else if (batches_received < credit_ &&
+      } else if ((batches_received < credit_ || awaits_confirmation_) &&
                  SecondsSince(std::max(since, credited_at_)) >= channel_.server.timeout_seconds) {
         GiveUp(channel_.Stalled());
       }
@@ -106,6 +114,8 @@ class GrpcCall final : public Call {
       const auto some = indices_.first(std::min(indices_.size(), kIndicesPerMessage));
       request.mutable_indices()->mutable_samples()->Add(some.begin(), some.end());
       indices_ = indices_.subspan(some.size());
+    } else if (std::exchange(owes_confirm_, false)) {
+      request.set_confirm(true);
     } else if (!regions_.empty()) {
       request.mutable_credit_regions()->mutable_regions()->Add(regions_.begin(), regions_.end());
       regions_.clear();
@@ -141,7 +151,10 @@ class GrpcCall final : public Call {
   absl::Status given_up_;
   Clock::time_point asked_at_ = Clock::now();  // about an interrupt
 
+  std::atomic<bool> awaits_confirmation_ = false;
+
   Mutex mutex_;
+  bool owes_confirm_ ABSL_GUARDED_BY(mutex_) = false;
   bool writing_ = true;    // also the tag of a write
   bool finished_ = false;  // the reading thread sets it, under the lock
   std::optional<v1::StreamRequest::Start> start_ ABSL_GUARDED_BY(mutex_);

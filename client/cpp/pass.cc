@@ -26,7 +26,7 @@ Pass::Pass(Source& source, Meter& meter, const Batching& batching, Place start,
   if (!finished()) Connect();
 }
 
-void Pass::Connect() {
+v1::StreamRequest::Start Pass::StartMessage() const {
   v1::StreamRequest::Start start;
   start.set_batch_size(batching_.batch_size);
   start.set_rank(batching_.rank);
@@ -35,12 +35,23 @@ void Pass::Connect() {
   start.set_epoch(epoch_);
   start.set_position(place().position);
   if (opened_ns_) start.set_unchanged_since_ns(*opened_ns_);
-  std::span<const int64_t> indices;
-  if (indices_ != nullptr) {
-    indices = indices_->samples;
-    start.set_index_count(std::ssize(indices));
-  }
-  auto receiver = source_.Stream(start, indices, Steps(batching_, length_, start.position()));
+  if (indices_ != nullptr) start.set_index_count(std::ssize(indices_->samples));
+  return start;
+}
+
+// The next epoch starts a group early, and gets the prefetching that this one no longer needs.
+void Pass::LookAhead() {
+  const int64_t left = steps_.count() - taken_;
+  const int64_t group_steps =
+      source_.schema().group_samples() / batching_.batch_size / batching_.world_size;
+  const int64_t spare = receiver_->has_all() ? receiver_->prefetch() - left : 0;
+  if ((spare <= 0 && left >= group_steps) || !source_.can_start_early()) return;
+  source_.StartEarly(StartMessage(), indices_, Steps(batching_, length_, 0), spare);
+}
+
+void Pass::Connect() {
+  auto receiver =
+      source_.Stream(StartMessage(), indices_.get(), Steps(batching_, length_, place().position));
   if (receiver.ok()) {
     receiver_ = *std::move(receiver);
   } else if (!absl::IsAborted(receiver.status())) {
@@ -56,7 +67,11 @@ bool Pass::Wait(Clock::time_point deadline) {
       Connect();
     } else if (const std::optional<absl::Status> status = receiver_->Wait(deadline)) {
       if (status->ok()) break;
-      Recover(*status);
+      if (receiver_->confirmed() || absl::IsDeadlineExceeded(*status)) {
+        Recover(*status);
+      } else {
+        Stop();  // an early stream that is of no use
+      }
     } else if (losses_ > 0 && !counters().opened_ns && OutOfPatience()) {
       Recover(first_loss_);  // the host does not even refuse
     } else {
@@ -75,6 +90,7 @@ absl::StatusOr<Batch> Pass::Take(void* cuda_stream) {
   if (batch.ok()) {
     ++taken_;
     losses_ = 0;
+    LookAhead();
   }
   return batch;
 }

@@ -38,10 +38,14 @@ class Pass {
   }
 
   // Of the stream that is running, which the meter has yet to count.
-  PassCounters counters() const { return receiver_ ? receiver_->counters() : PassCounters(); }
+  PassCounters counters() const {
+    return receiver_ && receiver_->confirmed() ? receiver_->counters() : PassCounters();
+  }
 
  private:
+  v1::StreamRequest::Start StartMessage() const;
   void Connect();
+  void LookAhead();
   void Recover(const absl::Status& status);
   bool OutOfPatience() const;
 

@@ -31,10 +31,10 @@ Receiver::~Receiver() {
 
 std::optional<absl::Status> Receiver::Wait(Clock::time_point deadline) {
   MutexLock lock(mutex_);
-  while (ready_.empty() && failure_.ok()) {
+  while ((ready_.empty() || !confirmed_) && failure_.ok()) {
     if (!lock.WaitUntil(changed_, deadline)) return std::nullopt;
   }
-  return ready_.empty() ? failure_ : absl::OkStatus();
+  return ready_.empty() || !confirmed_ ? failure_ : absl::OkStatus();
 }
 
 absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
@@ -50,12 +50,20 @@ absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
   }
   CF_RETURN_IF_ERROR(slot->UseOn(cuda_stream));
   const int64_t rows = plan_.steps.RowsIn(taken_++);
-  // Credit goes a quarter of the window at a time, so that small batches share frames.
-  if (credit_ < plan_.steps.count() && 4 * (taken_ + plan_.prefetch - credit_) >= plan_.prefetch) {
-    CF_RETURN_IF_ERROR(Grant(taken_ + plan_.prefetch));
-  }
+  CF_RETURN_IF_ERROR(Allow(taken_ + plan_.prefetch));
   slot->forks_when_handed_over = ForkCount();
   return Batch(std::make_shared<Batch::Contents>(std::move(layout), std::move(slot), rows));
+}
+
+// Credit goes a quarter of the window at a time, so that small batches share frames.
+absl::Status Receiver::Allow(int64_t batches) {
+  const bool due = credit_ < plan_.steps.count() && 4 * (batches - credit_) >= plan_.prefetch;
+  return due ? Grant(batches) : absl::OkStatus();
+}
+
+absl::Status Receiver::Begin() {
+  call_->Confirm();
+  return Allow(plan_.prefetch);
 }
 
 PassCounters Receiver::counters() const {
@@ -115,7 +123,7 @@ absl::StatusOr<std::shared_ptr<const Layout>> Receiver::LayoutOf(
 }
 
 absl::Status Receiver::Receive() {
-  CF_RETURN_IF_ERROR(Grant(plan_.prefetch));
+  if (!plan_.early) CF_RETURN_IF_ERROR(Grant(plan_.prefetch));
   CF_ASSIGN_OR_RETURN(const v1::StreamResponse::Header header,
                       ReadHeader(*call_, plan_.dataset, plan_.schema));
   if (header.rows() != plan_.steps.rows() || header.batches() != plan_.steps.count()) {
@@ -134,8 +142,8 @@ absl::Status Receiver::Receive() {
                                       [&](Arrival arrival) { return Land(layout, arrival); }));
     Publish(message->head);
   }
-  if (received_ == plan_.steps.count()) return absl::OkStatus();
-  return Damaged("the daemon ended the stream after {} of {} batches", received_,
+  if (received_ == plan_.steps.count() && confirmed_) return absl::OkStatus();
+  return Damaged("the daemon ended the stream after {} of {} batches", received_.load(),
                  plan_.steps.count());
 }
 
@@ -174,13 +182,17 @@ void Receiver::Publish(const v1::StreamResponse& head) {
     counters_.daemon = head.counters();
     counters_.gpu_wait_seconds = slot_wait_seconds_;
     counters_.shared_bytes = shared_bytes_;
+    if (head.has_confirmed_ns()) {
+      counters_.opened_ns = head.confirmed_ns();
+      confirmed_ = true;
+    }
     for (auto next = filling_.begin();
          next != filling_.end() && next->first == received_ && next->second.missing_bytes == 0;
          next = filling_.erase(next), ++received_) {
       ready_.push_back(std::move(next->second));
     }
   }
-  if (received_ > before) changed_.notify_one();
+  if (received_ > before || head.has_confirmed_ns()) changed_.notify_one();
 }
 
 }  // namespace chunkfeed::client

@@ -35,10 +35,20 @@ class Receiver {
     std::shared_ptr<const Layout> layout;  // for the first batch, which is the largest
     std::shared_ptr<SlotPool> slots;
     int64_t prefetch;
+    bool early = false;  // its epoch has yet to begin
   };
 
   Receiver(std::unique_ptr<Call> call, Plan plan);
   ~Receiver();
+
+  // An early one has no credit but what it is allowed, and gives no batch until it has been
+  // begun and the daemon has confirmed it.
+  absl::Status Allow(int64_t batches);
+  absl::Status Begin();
+  bool confirmed() const { return confirmed_; }
+
+  bool has_all() const { return received_ == plan_.steps.count(); }
+  int64_t prefetch() const { return plan_.prefetch; }
 
   // Whether Take would return at once, with a batch or with this error.
   std::optional<absl::Status> Wait(Clock::time_point deadline);
@@ -66,13 +76,14 @@ class Receiver {
 
   const std::unique_ptr<Call> call_;
   const Plan plan_;
+  std::atomic<bool> confirmed_ = !plan_.early;
   std::atomic<int64_t> credit_ = 0;
   std::atomic<double> slot_wait_seconds_ = 0;
   int64_t taken_ = 0;  // the consumer's
 
   // The receiving thread's.
   std::map<int64_t, Filling> filling_;
-  int64_t received_ = 0;
+  std::atomic<int64_t> received_ = 0;
   int64_t shared_bytes_ = 0;
 
   mutable Mutex mutex_;

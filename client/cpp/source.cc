@@ -28,10 +28,39 @@ absl::StatusOr<std::unique_ptr<Source>> Source::Open(const Location& dataset,
 }
 
 absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Start start,
-                                                         std::span<const int64_t> indices,
+                                                         const EpochIndices* indices,
                                                          const Steps& steps) {
   // A launcher may name the job after the loader is made. Its ranks then meet at one daemon.
   if (connection_ != nullptr && connection_->is_of_another_job()) Disconnect();
+  if (last_epoch_ && start.position() == 0 && !start.has_unchanged_since_ns())
+    epoch_step_ = start.epoch() == *last_epoch_ && !early_start_.empty() ? 0 : 1;
+  last_epoch_ = start.epoch();
+  std::unique_ptr<Receiver> early = std::move(early_);
+  if (std::exchange(early_start_, "") == start.SerializeAsString() && early != nullptr &&
+      early->Begin().ok())
+    return early;
+  early.reset();
+  return NewStream(std::move(start), indices, steps);
+}
+
+void Source::StartEarly(v1::StreamRequest::Start current,
+                        std::shared_ptr<const EpochIndices> indices, const Steps& whole_epoch,
+                        int64_t batches) {
+  if (early_start_.empty()) {
+    current.set_epoch(current.epoch() + epoch_step_);
+    current.clear_position();
+    current.clear_unchanged_since_ns();
+    early_start_ = current.SerializeAsString();
+    early_indices_ = std::move(indices);
+    current.set_early(true);
+    early_ = NewStream(std::move(current), early_indices_.get(), whole_epoch).value_or(nullptr);
+  }
+  if (early_ != nullptr && !early_->Allow(batches).ok()) early_.reset();
+}
+
+absl::StatusOr<std::unique_ptr<Receiver>> Source::NewStream(v1::StreamRequest::Start start,
+                                                            const EpochIndices* indices,
+                                                            const Steps& steps) {
   if (connection_ == nullptr) {
     CF_ASSIGN_OR_RETURN(connection_, Connection::Open(options_.server));
   }
@@ -52,9 +81,11 @@ absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Star
     for (const Layout::Array& array : layout.arrays) shared.add_array_offsets(array.offset);
   }
   return std::make_unique<Receiver>(
-      connection_->Stream(start, indices),
+      connection_->Stream(start,
+                          indices == nullptr ? std::span<const int64_t>() : indices->samples),
       Receiver::Plan{NameOf(sampling_.dataset()), schema_, steps,
-                     std::make_shared<const Layout>(std::move(layout)), slots_, prefetch});
+                     std::make_shared<const Layout>(std::move(layout)), slots_, prefetch,
+                     start.early()});
 }
 
 absl::Status Source::MakePool(int64_t slot_bytes, int64_t prefetch) {
@@ -84,6 +115,7 @@ absl::StatusOr<std::vector<std::string>> Source::Files() const {
 }
 
 void Source::Disconnect() {
+  early_.reset();
   slots_.reset();
   connection_.reset();
 }

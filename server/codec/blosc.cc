@@ -3,6 +3,7 @@
 
 #include <blosc.h>
 
+#include "server/codec/blosc_streams.h"
 #include "server/codec/codec.h"
 
 namespace chunkfeed::server {
@@ -29,6 +30,8 @@ class Blosc final : public Codec {
     if (decoded > output.size()) {
       return Damaged("Blosc data decodes to {} bytes, expected {}", decoded, output.size());
     }
+    if (DecodeBloscStreams(input.first(stored), output.first(decoded)))
+      return output.first(decoded);
     // The variant without a context takes a lock that the whole process shares.
     const int result = blosc_decompress_ctx(input.data(), output.data(), decoded, 1);
     if (result < 0 || static_cast<size_t>(result) != decoded) {

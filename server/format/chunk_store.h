@@ -69,8 +69,11 @@ class ChunkStore {
   virtual absl::StatusOr<Placement> Locate(int64_t chunk, FileView& view,
                                            const Lookup& lookup) const = 0;
 
-  // What a missing chunk is full of, given the field's own fill value.
-  virtual absl::StatusOr<Bytes> FillOf(int64_t /*chunk*/, Bytes usual) const { return usual; }
+  // What a missing chunk is full of, given the field's own fill value. `no_file` says that
+  // PathOf led nowhere.
+  virtual absl::StatusOr<Bytes> FillOf(int64_t /*chunk*/, Bytes usual, bool /*no_file*/) const {
+    return usual;
+  }
 
   // Reads all that a checksum covers which no one chunk can be held against.
   virtual absl::Status Audit(int64_t /*file*/, FileView& /*view*/) const {

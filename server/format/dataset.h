@@ -24,6 +24,8 @@ struct Dataset {
   std::vector<Refusal> refusals;
   std::vector<FileList> files;  // one list, or one for each key of a dict
 
+  bool empty_table = false;
+
   // Files a field under `fields` or `refusals`.
   void Add(const std::string& field_name, absl::StatusOr<Field> field);
 

@@ -54,6 +54,7 @@ struct Field {
   uint64_t identity = 0;
   // Of the relative names of its files or stores, in order, if there can be several; else 0.
   uint64_t names_hash = 0;
+  uint64_t lengths_hash = 0;  // of the parts that were joined, if any
 
   // The store's paths start at `subfolder` of `folder`, and after Pin at `folder` itself.
   std::shared_ptr<const Folder> folder;

@@ -61,7 +61,9 @@ class Search {
     std::vector<std::string> folders;
     const Glob::State state = std::move(states_.extract(path).mapped());
     const bool inside = glob_.Matches(state);
-    if (!path.empty() && ZarrVersion(top_, path).value_or(0) != 0) {
+    // One that has lost its metadata must not drop out of a join unnoticed.
+    if (!path.empty() &&
+        ((for_concat_ && path.ends_with(".zarr")) || ZarrVersion(top_, path).value_or(0) != 0)) {
       if (inside) Note("Zarr", path);
       // A pattern may name the arrays in stores.
       if (inside || top_.Stamp(JoinPath(path, ".zarray")).ok()) return folders;
@@ -69,7 +71,10 @@ class Search {
     CF_ASSIGN_OR_RETURN(const std::vector<Folder::Entry> entries, top_.List(path));
     for (const Folder::Entry& entry : entries) {
       const std::string child = JoinPath(path, entry.name);
-      if (!entry.is_folder) {
+      // A link that leads nowhere may have been a folder of data, on a disk that is not mounted.
+      const bool may_be_folder = entry.dangling && (entry.name.ends_with(".zarr") ||
+                                                    entry.name.find('.') == std::string::npos);
+      if (!entry.is_folder && !may_be_folder) {
         const std::string_view kind = KindByName(entry.name);
         if (inside ? !kind.empty() : glob_.Matches(glob_.After(state, entry.name)))
           Note(kind, child);

@@ -60,10 +60,10 @@ absl::StatusOr<Placement> JoinedStore::Locate(int64_t chunk, FileView& view,
   return placement;
 }
 
-absl::StatusOr<Bytes> JoinedStore::FillOf(int64_t chunk, Bytes /*usual*/) const {
+absl::StatusOr<Bytes> JoinedStore::FillOf(int64_t chunk, Bytes /*usual*/, bool no_file) const {
   const Part& part = PartOf(chunk);
   CF_RETURN_IF_ERROR(CheckInPlace(part));
-  return part.fill;
+  return part.store->FillOf(chunk - part.first, part.fill, no_file);
 }
 
 absl::Status JoinedStore::Audit(int64_t file, FileView& view) const {

@@ -21,7 +21,7 @@ class JoinedStore final : public ChunkStore {
   absl::Status CheckIndex(int64_t file, Bytes index) const override;
   absl::StatusOr<Placement> Locate(int64_t chunk, FileView& view,
                                    const Lookup& lookup) const override;
-  absl::StatusOr<Bytes> FillOf(int64_t chunk, Bytes usual) const override;
+  absl::StatusOr<Bytes> FillOf(int64_t chunk, Bytes usual, bool no_file) const override;
   absl::Status Audit(int64_t file, FileView& view) const override;
 
  private:

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "common/hash.h"
+#include "common/size.h"
 #include "common/text.h"
+#include "server/format/read_vector.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -30,19 +32,42 @@ void NoteOtherPacking(const Field& next, const std::string& name, Field& field) 
       name);
 }
 
+// The first dimension of the array of highest rank, preferring one that no array has later.
+std::string JoinedDimension(const Dataset& part) {
+  std::tuple<bool, size_t> best;
+  std::string name;
+  for (const Field& field : part.fields) {
+    if (field.shape.empty()) continue;
+    const auto has_later = [&](const Field& other) {
+      return !field.dimensions[0].empty() && !other.shape.empty() &&
+             std::count(other.dimensions.begin() + 1, other.dimensions.end(), field.dimensions[0]) >
+                 0;
+    };
+    const std::tuple rank(std::ranges::none_of(part.fields, has_later), field.shape.size());
+    if (rank > best) std::tie(best, name) = std::tie(rank, field.dimensions[0]);
+  }
+  return name;
+}
+
+// Of a small vector's bytes, such as a coordinate's. Else 0.
+uint64_t ValuesHash(const Field& field) {
+  if (field.shape.size() != 1 ||
+      std::max(field.shape[0] * field.type.bytes, field.chunk_bytes()) > kMiB ||
+      field.chunks() > 64)
+    return 0;
+  const absl::StatusOr<std::string> values = ReadVector(field);
+  return values.ok() ? ExtendWithText(1, *values) : 1;
+}
+
 }  // namespace
 
-Joiner::Joined Joiner::Begin(const Field& field, const Dataset& part) {
+Joiner::Joined Joiner::Begin(const Field& field) const {
   if (field.shape.empty()) return {Unsupported("it is a scalar, which cannot be joined")};
-  const Field& lead =
-      *std::ranges::max_element(part.fields, {}, [](const Field& f) { return f.shape.size(); });
-  const std::string& own = field.dimensions[0];
-  const std::string& along = lead.dimensions[0];
-  if (!own.empty() && !along.empty() && own != along) {
-    if (std::ranges::count(field.dimensions, along) > 0)
-      return {Unsupported("its first dimension is not {}, along which the stores are joined",
-                          Quoted(along))};
-    if (std::ranges::count(lead.dimensions, own) > 0) return {field};
+  if (!field.dimensions[0].empty() && !along_.empty() && field.dimensions[0] != along_) {
+    if (std::ranges::count(field.dimensions, along_) == 0)
+      return {.field = field, .values_hash = ValuesHash(field)};
+    return {Unsupported("its first dimension is not {}, along which the stores are joined",
+                        Quoted(along_))};
   }
   Joined joined = {field, std::make_shared<JoinedStore>()};
   joined.field->shape[0] = 0;
@@ -50,7 +75,7 @@ Joiner::Joined Joiner::Begin(const Field& field, const Dataset& part) {
 }
 
 absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, const Field& next,
-                              Joined& joined) const {
+                              Joined& joined) {
   Field& field = *joined.field;
   const size_t skipped = joined.store == nullptr ? 0 : 1;
   if (next.type != field.type || next.shape.size() != field.shape.size() ||
@@ -68,7 +93,15 @@ absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, co
       return Unusable("its axis {} is {} in {}, but {} in {}", axis, Quoted(a), first_name_,
                       Quoted(b), *name);
   }
-  if (joined.store == nullptr) return absl::OkStatus();
+  if (joined.store == nullptr) {
+    const uint64_t hash = parts_ == 0 || joined.values_hash == 0 ? 0 : ValuesHash(next);
+    if (hash == 0 || hash == joined.values_hash) return absl::OkStatus();
+    const absl::Status differs = Unusable("the values of {} differ between {} and {}",
+                                          Quoted(field.name), first_name_, *name);
+    if (field.coordinate) unlike_dimensions_.emplace(field.dimensions[0], differs);
+    return differs;
+  }
+  field.lengths_hash = Extend(field.lengths_hash, next.shape[0]);
   if (next.time_units != field.time_units) {
     return Unsupported("it counts {} in {}, but {} in {}", Quoted(field.time_units), first_name_,
                        Quoted(next.time_units), *name);
@@ -94,18 +127,21 @@ absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, co
 
 void Joiner::Add(const std::string& path, const Dataset& part) {
   const auto name = std::make_shared<const std::string>(Printable(path));
-  if (parts_ == 0) first_name_ = *name;
+  if (parts_ == 0) std::tie(first_name_, along_) = std::pair(*name, JoinedDimension(part));
   const auto note = [&](const std::string& key, const absl::StatusOr<const Field*>& next) {
     const auto [found, is_new] = fields_.try_emplace(key);
     Joined& joined = found->second;
     if (is_new) {
       order_.push_back(key);
-      joined = next.ok() ? Begin(**next, part) : Joined{next.status()};
+      joined = next.ok() ? Begin(**next) : Joined{next.status()};
       if (parts_ > 0) joined.field = Absent(joined.field, *name, first_name_);
     }
     joined.parts = parts_ + 1;
+    // Left out with only a warning, it would hide that other parts have it.
+    if (is_new) joined.refused_first = !next.ok();
+    if (joined.refused_first && next.ok())
+      joined.field = Unusable("{}", MessageOf(joined.field.status()));
     if (!joined.field.ok()) return;
-    // Left out with only a warning, it would hide that most parts have it.
     const absl::Status status =
         next.ok() ? Continue(name, **next, joined) : Unusable("{}", MessageOf(next.status()));
     if (!status.ok()) joined.field = status;
@@ -122,6 +158,10 @@ void Joiner::Add(const std::string& path, const Dataset& part) {
 void Joiner::Finish(uint64_t names_hash, Dataset& dataset) {
   for (const std::string& key : order_) {
     Joined& joined = fields_[key];
+    for (const auto& [dimension, problem] : unlike_dimensions_) {
+      if (joined.field.ok() && std::ranges::count(joined.field->dimensions, dimension) > 0)
+        joined.field = problem;
+    }
     if (joined.field.ok() && joined.store != nullptr) {
       Field& field = *joined.field;
       field.SetRows(std::move(joined.stretches));

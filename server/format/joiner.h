@@ -14,7 +14,7 @@ namespace chunkfeed::server {
 // as a land mask beside the weather, is the first dataset's.
 class Joiner {
  public:
-  // The fields of all the parts have the same `folder`.
+  // The fields of all the parts have the same `folder`. It blocks.
   void Add(const std::string& path, const Dataset& part);
 
   // A field that cannot be joined becomes a refusal, which names the part that differs.
@@ -25,15 +25,20 @@ class Joiner {
     absl::StatusOr<Field> field;
     std::shared_ptr<JoinedStore> store;  // null if it is only the first part's
     std::vector<Stretch> stretches;
+    uint64_t values_hash = 0;  // then, if it is small enough to compare
+    bool refused_first = false;
     int64_t first_rows = 0;
     int64_t parts = 0;  // up to the latest that had it
   };
 
-  static Joined Begin(const Field& field, const Dataset& part);
+  Joined Begin(const Field& field) const;
   absl::Status Continue(const std::shared_ptr<const std::string>& name, const Field& next,
-                        Joined& joined) const;
+                        Joined& joined);
 
   std::string first_name_;
+  std::string along_;
+  // Those whose coordinates differ, so that a position means another place in another part.
+  std::map<std::string, absl::Status> unlike_dimensions_;
   int64_t parts_ = 0;
   std::vector<std::string> order_;
   std::map<std::string, Joined> fields_;

@@ -114,6 +114,7 @@ absl::Status OpenNumpyFile(const std::shared_ptr<const Folder>& base, const std:
               .dimensions = std::vector<std::string>(header.shape.size()),
               .chunk_shape = chunk_shape,
               .c_order = !header.fortran_order,
+              .identity = view.stamp().Hash(),
               .folder = base,
               .store = std::make_shared<FileStore>(path, view.stamp(), place, entry, chunk_shape)});
   };

@@ -37,8 +37,11 @@ absl::StatusOr<NpyPlace> NpyPlace::Find(FileView& view, const ZipEntry* entry) {
     return place;
   }
   whole.first.offset += stored.offset;
-  if (header_bytes + header.data_bytes == stored.bytes)
+  if (header_bytes + header.data_bytes == stored.bytes) {
     whole.crc = {ExtendCrc32(0, AsBytes(start).first(header_bytes)), entry->sizes.crc};
+  } else {
+    CF_RETURN_IF_ERROR(entry->Audit(view));  // which tells spare bytes from a damaged header
+  }
   return place;
 }
 

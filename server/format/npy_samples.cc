@@ -46,8 +46,8 @@ class SampleStore final : public ChunkStore {
       return Unusable("it holds {}, unlike the first file, {}, which holds {}{}", Contents(header),
                       Printable(PathOf(0)), Contents(first_),
                       alike ? "; ragged=\"pad\" pads such files, and concat joins them"
-                      : header.members.empty() ? ""
-                                               : " of other members");
+                      : header.members.empty() || first_.members.empty() ? ""
+                                                                         : " of other members");
     }
     Placement& placement = place.whole;
     placement.shape.insert(placement.shape.begin(), 1);

@@ -7,6 +7,18 @@
 
 namespace chunkfeed::server {
 
+namespace {
+
+// An entry may only seem unfit to serve because it is damaged, and must not be left out quietly.
+absl::Status UnlessDamaged(const ZipEntry* entry, FileView& view, const absl::Status& refusal) {
+  if (entry == nullptr || !absl::IsUnimplemented(refusal)) return refusal;
+  const absl::Status status = entry->sizes.bytes <= kMiB ? entry->ReadWhole(view).status()
+                                                         : entry->StoredRange(view).status();
+  return status.ok() ? refusal : status;
+}
+
+}  // namespace
+
 absl::Status AddNumpyArrays(
     FileView& view, const ZipDirectory* directory,
     absl::FunctionRef<absl::StatusOr<Field>(const NpyPlace&, const ZipEntry*)> make,
@@ -22,12 +34,13 @@ absl::Status AddNumpyArrays(
   }
   for (const ZipEntry* entry : entries) {
     if (entry != nullptr && !entry->name.ends_with(".npy")) {
-      dataset.Add(entry->name, Unsupported("it is not a .npy file"));
+      dataset.Add(entry->name, UnlessDamaged(entry, view, Unsupported("it is not a .npy file")));
       continue;
     }
     const std::string name = entry == nullptr ? "" : entry->name.substr(0, entry->name.size() - 4);
     const absl::StatusOr<NpyPlace> place = NpyPlace::Find(view, entry);
-    absl::StatusOr<Field> field = place.ok() ? make(*place, entry) : place.status();
+    absl::StatusOr<Field> field =
+        place.ok() ? make(*place, entry) : UnlessDamaged(entry, view, place.status());
     if (field.ok()) {
       field->identity = ExtendWithText(field->identity, name);
       field->codecs = *place->whole.codecs;

@@ -16,7 +16,8 @@ namespace {
 
 using Wanted = std::span<const std::string>;
 
-// With `as_samples`, a NumPy file stands for the whole list.
+// With `as_samples`, a NumPy file stands for the whole list. Stores that are joined are read
+// whole, since how they are joined must not depend on the fields wanted.
 absl::Status OpenFile(const FileList& files, const std::string& path, bool as_samples,
                       Wanted wanted, Dataset& dataset) {
   if (IsZarrMetadata(path))
@@ -32,7 +33,8 @@ absl::Status OpenFile(const FileList& files, const std::string& path, bool as_sa
       return std::ranges::any_of(zip->entries(), test, &ZipEntry::name);
     };
     if (any(IsZarrMetadata))
-      return OpenZarr(*NewZipTree(files.base, path, view, *std::move(zip)), wanted, dataset);
+      return OpenZarr(*NewZipTree(files.base, path, view, *std::move(zip)),
+                      files.lone ? wanted : Wanted(), dataset);
     if (!any([](const std::string& name) { return name.ends_with(".npy"); }))
       return Unusable("the zip archive holds neither a Zarr store nor .npy files");
   } else if (!start.empty() && start[0] != '\x93') {
@@ -51,7 +53,7 @@ absl::StatusOr<Dataset> OpenOne(const FileList& files, int64_t index, bool as_sa
     CF_ASSIGN_OR_RETURN(const FileStamp stamp, files.base->Stamp(path));
     if (!stamp.is_folder()) return OpenFile(files, path, as_samples, wanted, dataset);
     CF_ASSIGN_OR_RETURN(const std::unique_ptr<ZarrTree> tree, NewFolderTree(files.base, path));
-    return OpenZarr(*tree, wanted, dataset);
+    return OpenZarr(*tree, files.lone ? wanted : Wanted(), dataset);
   };
   Dataset dataset;
   const absl::Status status = open(dataset);
@@ -66,7 +68,14 @@ absl::StatusOr<Dataset> Join(const FileList& files, const Dataset& first, Wanted
   // Thousands of footers on a network file system are too slow one at a time.
   constexpr int64_t kAtOnce = 64;
   Joiner joiner;
-  joiner.Add(std::string((*files.paths)[0]), first);
+  // A table without rows may lack columns or types, which does not matter.
+  bool any_rows = false;
+  const auto add = [&](int64_t index, const Dataset& part) {
+    if (part.empty_table) return;
+    any_rows = true;
+    joiner.Add(std::string((*files.paths)[index]), part);
+  };
+  add(0, first);
   for (int64_t begin = 1; begin < files.paths->size(); begin += kAtOnce) {
     std::vector<absl::StatusOr<Dataset>> parts(std::min(kAtOnce, files.paths->size() - begin));
     ThreadPool pool("cf-join", 16);
@@ -75,9 +84,10 @@ absl::StatusOr<Dataset> Join(const FileList& files, const Dataset& first, Wanted
     pool.Finish();
     for (int64_t i = 0; i < std::ssize(parts); ++i) {
       CF_RETURN_IF_ERROR(parts[i].status());
-      joiner.Add(std::string((*files.paths)[begin + i]), *parts[i]);
+      add(begin + i, *parts[i]);
     }
   }
+  if (!any_rows) return first;
   Dataset dataset{.format = first.format};
   joiner.Finish(files.paths->hash(), dataset);
   return dataset;

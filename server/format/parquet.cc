@@ -132,7 +132,7 @@ absl::StatusOr<Field> ColumnField(const std::shared_ptr<const Table>& table, Par
                   std::make_shared<ColumnCodec>(table->reader, column.encoding, largest, Bytes())),
               .codec_names = {column.compression.empty() ? "parquet" : column.compression},
               .nullable = true,
-              .identity = ExtendWithText(0, column.name)};
+              .identity = ExtendWithText(table->stamp.Hash(), column.name)};
   field.SetRows(std::move(stretches));
   static const Json kNan = *Json::Parse("NaN");
   field.store = std::make_shared<ColumnStore>(
@@ -186,6 +186,7 @@ absl::Status OpenParquet(const std::shared_ptr<const Folder>& base, const std::s
       return Damaged("the Parquet footer claims too many rows");
     if (table->group_rows[group] > 0) table->groups.push_back(group);
   }
+  dataset.empty_table = table->groups.empty();
   std::set<std::string> seen;
   for (ParquetColumn& column : footer.columns) {
     const std::string name = column.name;

@@ -1,3 +1,4 @@
+#include "common/hash.h"
 #include "common/size.h"
 #include "server/format/zarr_tree.h"
 
@@ -30,6 +31,7 @@ class FolderTree final : public ZarrTree {
     field.folder = base_;
     field.subfolder = JoinPath(path_, path);
     field.subfolder_stamp = stamp;
+    field.identity = Extend(field.identity, stamp.inode);
     return absl::OkStatus();
   }
 

@@ -72,7 +72,8 @@ class Collector {
       return folders;
     }
     for (const Folder::Entry& entry : entries) {
-      if (entry.is_folder) folders.push_back(entry.name);
+      if (entry.is_folder || (entry.dangling && entry.name.find('.') == std::string::npos))
+        folders.push_back(entry.name);
     }
     return folders;
   }

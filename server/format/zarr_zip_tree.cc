@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <atomic>
 #include "common/hash.h"
 #include "common/text.h"
 #include "server/format/zarr_tree.h"
@@ -11,6 +12,7 @@ struct Archive {
   std::string path;
   FileStamp stamp;
   ZipDirectory directory;
+  mutable std::atomic<bool> audited = false;
 };
 
 // An array whose files are an archive's entries.
@@ -53,7 +55,19 @@ class ZipStore final : public StoreWrapper {
     return placement;
   }
 
+  absl::StatusOr<Bytes> FillOf(int64_t /*chunk*/, Bytes usual, bool no_file) const override {
+    if (no_file) return ChangedError();
+    return usual;
+  }
+
   absl::Status Audit(int64_t file, FileView& view) const override {
+    // A damaged name in the directory would make a chunk seem missing.
+    if (!archive_->audited.exchange(true)) {
+      for (const ZipEntry& each : archive_->directory.entries()) {
+        if (const absl::Status status = each.StoredRange(view).status(); absl::IsDataLoss(status))
+          return status;
+      }
+    }
     const ZipEntry* entry = sharded_ ? EntryOf(file) : nullptr;
     return entry == nullptr ? absl::OkStatus() : entry->Audit(view);
   }
@@ -78,9 +92,10 @@ std::string PrefixOf(const std::string& folder) { return folder.empty() ? "" : f
 
 class ZipTree final : public ZarrTree {
  public:
-  ZipTree(std::shared_ptr<const Folder> base, Archive archive, FileView& view)
+  ZipTree(std::shared_ptr<const Folder> base, std::shared_ptr<const Archive> archive,
+          FileView& view)
       : base_(std::move(base)),
-        archive_(std::make_shared<Archive>(std::move(archive))),
+        archive_(std::move(archive)),
         directory_(archive_->directory),
         view_(view) {}
 
@@ -116,7 +131,7 @@ class ZipTree final : public ZarrTree {
   absl::Status Attach(const std::string& path, const FileStamp& /*stamp*/, Field& field) override {
     field.folder = base_;
     field.store = std::make_shared<ZipStore>(field, archive_, PrefixOf(path));
-    field.identity = ExtendWithText(field.identity, path);
+    field.identity = ExtendWithText(field.identity + archive_->stamp.Hash(), path);
     const ZipEntry* largest = LargestCompressed(path);
     if (largest == nullptr) return absl::OkStatus();
     CF_RETURN_IF_ERROR(largest->CheckMethod());
@@ -147,8 +162,8 @@ class ZipTree final : public ZarrTree {
 
 std::unique_ptr<ZarrTree> NewZipTree(std::shared_ptr<const Folder> base, const std::string& path,
                                      FileView& view, ZipDirectory directory) {
-  return std::make_unique<ZipTree>(std::move(base),
-                                   Archive{path, view.stamp(), std::move(directory)}, view);
+  return std::make_unique<ZipTree>(
+      std::move(base), std::make_shared<Archive>(path, view.stamp(), std::move(directory)), view);
 }
 
 }  // namespace chunkfeed::server

@@ -24,19 +24,22 @@ absl::StatusOr<ByteRange> ZipEntry::StoredRange(FileView& view) const {
   constexpr int64_t kHeaderBytes = 30;
   // Deflate makes at most 258 bytes of two bits.
   constexpr int64_t kMostRatio = 1032;
-  CF_RETURN_IF_ERROR(CheckMethod());
   const auto damaged = [&] {
     return Damaged("the header of the zip entry {} does not agree with the directory",
                    Quoted(name));
   };
   CF_ASSIGN_OR_RETURN(const std::string_view header, view.Read(header_offset, kHeaderBytes));
-  if (std::ssize(header) < kHeaderBytes || !header.starts_with("PK\3\4")) return damaged();
+  if (std::ssize(header) < kHeaderBytes || !header.starts_with("PK\3\4") ||
+      Load<uint16_t>(&AsBytes(header)[8]) != method)
+    return damaged();
   const int64_t name_bytes = Load<uint16_t>(&AsBytes(header)[26]);
   const int64_t offset =
       header_offset + kHeaderBytes + name_bytes + Load<uint16_t>(&AsBytes(header)[28]);
   CF_ASSIGN_OR_RETURN(const std::string_view own_name,
                       view.Read(header_offset + kHeaderBytes, name_bytes));
-  if (PlainZipName(std::string(own_name)) != name || offset + sizes.stored_bytes > view.size() ||
+  if (PlainZipName(std::string(own_name)) != name) return damaged();
+  CF_RETURN_IF_ERROR(CheckMethod());
+  if (offset + sizes.stored_bytes > view.size() ||
       (is_stored() ? sizes.bytes != sizes.stored_bytes
                    : sizes.bytes / kMostRatio > sizes.stored_bytes)) {
     return damaged();

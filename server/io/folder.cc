@@ -130,11 +130,13 @@ absl::StatusOr<std::vector<Folder::Entry>> Folder::List(const std::string& path,
     if (entry == nullptr) break;
     if (entry->d_name[0] == '.') continue;
     bool is_folder = entry->d_type == DT_DIR;
+    bool dangling = false;
     if (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) {
       struct stat facts = {};
-      is_folder = fstatat(fd, entry->d_name, &facts, 0) == 0 && S_ISDIR(facts.st_mode);
+      dangling = fstatat(fd, entry->d_name, &facts, 0) != 0;
+      is_folder = !dangling && S_ISDIR(facts.st_mode);
     }
-    entries.push_back({entry->d_name, is_folder});
+    entries.push_back({entry->d_name, is_folder, dangling});
   }
   return entries;
 }

@@ -23,6 +23,7 @@ class Folder {
   struct Entry {
     std::string name;
     bool is_folder;  // also through a link
+    bool dangling = false;
   };
 
   static absl::StatusOr<Folder> OpenRoot(const std::string& path);

@@ -1,5 +1,7 @@
 #include "server/io/reader.h"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <climits>
@@ -22,7 +24,14 @@ class Request {
   Request(const File& file, Reader::Done done) : file_(file), done_(std::move(done)) {}
   ~Request() { done_(status_.ok() ? file_.CheckUnchanged() : std::move(status_)); }
 
-  int fd() const { return file_.fd(); }
+  int fd() const { return direct_.valid() ? direct_.get() : file_.fd(); }
+
+  // With a descriptor of its own, since others may be reading the file from the page cache.
+  bool TryDirect() {
+    direct_ = Descriptor(
+        open(fmt::format("/proc/self/fd/{}", file_.fd()).c_str(), O_RDONLY | O_DIRECT | O_CLOEXEC));
+    return direct_.valid();
+  }
 
   void Fail(const absl::Status& status) {
     const MutexLock lock(mutex_);
@@ -31,6 +40,7 @@ class Request {
 
  private:
   const File& file_;
+  Descriptor direct_;
   Reader::Done done_;
   Mutex mutex_;
   absl::Status status_ ABSL_GUARDED_BY(mutex_);
@@ -43,9 +53,9 @@ struct MergedRead {
   absl::InlinedVector<iovec, 2> into;
   std::vector<std::byte> gap;  // where unwanted bytes go
 
-  bool CanAppend(const Extent& extent) const {
+  bool CanAppend(const Extent& extent, int64_t most_bytes) const {
     return extent.offset >= end && extent.offset - end <= kMaxGapBytes &&
-           extent.offset + std::ssize(extent.into) - offset <= kMaxReadBytes &&
+           extent.offset + std::ssize(extent.into) - offset <= most_bytes &&
            into.size() + 2 <= IOV_MAX;
   }
 
@@ -129,20 +139,23 @@ void Reader::Open(const Folder& folder, std::string path, int64_t since_ns, Open
   });
 }
 
-void Reader::Read(const File& file, std::vector<Extent> extents, Done done) {
+void Reader::Read(const File& file, std::vector<Extent> extents, Done done, bool direct) {
   const auto request = std::make_shared<Request>(file, std::move(done));
+  direct = direct && request->TryDirect();
+  const int64_t most_bytes = direct ? DirectDisk::kMostBytes : kMaxReadBytes;
   MergedRead read;
   const auto flush = [&] {
-    if (page_cache_first_ && !read.into.empty()) read.CopyFromPageCache(file.fd());
+    if (page_cache_first_ && !direct && !read.into.empty()) read.CopyFromPageCache(file.fd());
     if (read.into.empty()) return;
-    ReadFromDisk(*disk_, request, std::make_unique<MergedRead>(std::exchange(read, {})));
+    ReadFromDisk(direct ? direct_disk_ : *disk_, request,
+                 std::make_unique<MergedRead>(std::exchange(read, {})));
   };
   std::ranges::sort(extents, {}, &Extent::offset);
   for (Extent rest : extents) {
     while (!rest.into.empty()) {
-      const int64_t bytes = std::min(std::ssize(rest.into), kMaxReadBytes);
+      const int64_t bytes = std::min(std::ssize(rest.into), most_bytes);
       const Extent part = {rest.offset, rest.into.first(bytes)};
-      if (!read.CanAppend(part)) flush();
+      if (!read.CanAppend(part, most_bytes)) flush();
       read.Append(part);
       rest = {rest.offset + bytes, rest.into.subspan(bytes)};
     }

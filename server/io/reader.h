@@ -7,7 +7,7 @@
 
 #include "common/bytes.h"
 #include "common/thread_pool.h"
-#include "server/io/disk.h"
+#include "server/io/direct_disk.h"
 #include "server/io/folder.h"
 
 namespace chunkfeed::server {
@@ -42,7 +42,8 @@ class Reader {
   // Fills every extent or fails, and fails too if the file was written meanwhile.
   // Extents may come in any order and overlap in the file; neighbours are read as one.
   // The file and the memory must last until `done`, after which neither is touched.
-  void Read(const File& file, std::vector<Extent> extents, Done done);
+  // `direct` passes the page cache by, where the file system allows.
+  void Read(const File& file, std::vector<Extent> extents, Done done, bool direct = false);
 
   // Runs a task that may wait for a device, on another thread.
   void Wait(Task task) { waiters_.Post(std::move(task)); }
@@ -52,6 +53,7 @@ class Reader {
  private:
   const bool page_cache_first_;
   const std::unique_ptr<Disk> disk_;
+  DirectDisk direct_disk_{*disk_};
   // io_uring would hand a cold open to a kernel thread as well.
   ThreadPool waiters_{"cf-open", 64};
 };

@@ -1,7 +1,11 @@
+#include <arrow/type.h>
 #include <arrow/util/compression.h>
+#include <parquet/arrow/schema.h>
 #include <parquet/metadata.h>
 #include <parquet/schema.h>
 
+#include <algorithm>
+#include <cstring>
 #include <stdexcept>
 
 #include "server/parquet/arrow_reader.h"
@@ -55,7 +59,27 @@ std::pair<std::string, int64_t> TypeOf(const parquet::ColumnDescriptor& column) 
   }
 }
 
+// Parquet has no durations. Arrow stores them as integers, and their unit in a schema of its own.
+void NoteDurations(const parquet::FileMetaData& file, std::vector<ParquetColumn>& columns) {
+  std::shared_ptr<arrow::Schema> schema;
+  if (file.key_value_metadata() == nullptr ||
+      std::ranges::count(columns, "int64", &ParquetColumn::type) == 0 ||
+      !parquet::arrow::FromParquetSchema(file.schema(), parquet::ArrowReaderProperties(),
+                                         file.key_value_metadata(), &schema)
+           .ok()) {
+    return;
+  }
+  for (ParquetColumn& column : columns) {
+    const auto field = schema->GetFieldByName(column.name);
+    if (column.type != "int64" || field == nullptr || field->type()->id() != arrow::Type::DURATION)
+      continue;
+    column.type = "timedelta64" + field->type()->ToString().substr(std::strlen("duration"));
+  }
+}
+
 ParquetColumn ColumnOf(const parquet::FileMetaData& file, const parquet::ColumnDescriptor& column) {
+  if (column.physical_type() >= Type::UNDEFINED)
+    throw std::runtime_error("a column has no valid type");
   const auto [type, bytes] = TypeOf(column);
   if (type.empty()) {
     const LogicalType& logical = *column.logical_type();
@@ -112,6 +136,7 @@ ParquetFooter ArrowReader::ParseFooter(
     if (result.columns.back().problem.empty() && wanted(top.name()))
       served.emplace_back(i, result.columns.size() - 1);
   }
+  NoteDurations(*file, result.columns);
   int64_t left = file->num_rows();
   for (int number = 0; number < file->num_row_groups(); ++number) {
     const auto group = file->RowGroup(number);

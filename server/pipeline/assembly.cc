@@ -60,7 +60,7 @@ void Assembly::Start(std::shared_ptr<StreamContext> context, std::vector<Part> p
     return field.plain() ? std::min(field.chunk_bytes(), file.part->target.row_bytes)
                          : field.chunk_bytes();
   };
-  Spread(context->engine.workers, std::move(files), weigh,
+  Spread(context->engine.workers, assembly->urgency(), std::move(files), weigh,
          [assembly](std::vector<FileVisits> some) {
            for (FileVisits& file : some) Fetch(assembly, std::move(file));
          });
@@ -115,9 +115,9 @@ void Assembly::FinishFrom(const Part& part, const Visit& visit, const Chunk& chu
   End(part, visit, GatherFrom(gatherer, visit, chunk));
 }
 
-void Assembly::FinishMissing(const Part& part, const Visit& visit) {
+void Assembly::FinishMissing(const Part& part, const Visit& visit, bool no_file) {
   const Field& field = context_->field(part.target.field);
-  const absl::StatusOr<Bytes> fill = field.store->FillOf(visit.chunk, field.fill);
+  const absl::StatusOr<Bytes> fill = field.store->FillOf(visit.chunk, field.fill, no_file);
   if (!fill.ok()) return End(part, visit, fill.status());
   End(part, visit,
       field.fill.empty() || fill->empty() ? NotFound("it is missing")

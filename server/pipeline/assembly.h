@@ -34,12 +34,17 @@ class Assembly : public std::enable_shared_from_this<Assembly> {
 
   StreamContext& context() const { return *context_; }
   ChunkCache::Claimant& claimant() const { return claimant_ ? *claimant_ : context_->claimant; }
+  ThreadPool::Urgency urgency() const {
+    const bool for_cache =
+        claimant_ != nullptr || (!parts_.empty() && parts_[0].destination == nullptr);
+    return for_cache ? ThreadPool::Urgency::kLater : ThreadPool::Urgency::kNow;
+  }
   bool cancelled() const { return claimant_ == nullptr && context_->cancelled(); }
 
   // Each visit ends in one of these. A failure gains the dataset, field and chunk in its message.
   void Finish() { --unfinished_; }
   void FinishFrom(const Part& part, const Visit& visit, const Chunk& chunk);
-  void FinishMissing(const Part& part, const Visit& visit);
+  void FinishMissing(const Part& part, const Visit& visit, bool no_file);
   void Fail(size_t field, int64_t chunk, const absl::Status& status);
   // As ChunkCache::Want. The visit ends when the chunk is published.
   [[nodiscard]] bool Want(const Part& part, const Visit& visit, const ChunkCache::Key& key);

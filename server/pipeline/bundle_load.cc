@@ -72,7 +72,8 @@ class Build : public std::enable_shared_from_this<Build> {
     auto done = [self = shared_from_this(), next = row + std::ssize(samples)](const auto& result) {
       self->status_ = result.status();
       if (!result.ok() || next == self->rows_) return;
-      self->context_->engine.workers.Post([self, next] { self->FillFrom(next); });
+      self->context_->engine.workers.Post([self, next] { self->FillFrom(next); },
+                                          ThreadPool::Urgency::kLater);
     };
     Assembly::Start(context_, std::move(parts), std::move(done), claimant_);
   }
@@ -103,7 +104,8 @@ class Survey {
     workers.Post([assembly = std::move(assembly_), &part = part_, &visit = visit_,
                   version = version_.load()] {
       StreamContext& context = assembly->context();
-      const ChunkCache::Key key = {context.bundle->field.identity, version, visit.chunk};
+      const ChunkCache::Key key = {context.bundle->field.identity + context.key_salt, version,
+                                   visit.chunk};
       if (assembly->Want(part, visit, key))
         std::make_shared<Build>(context.shared_from_this(), key)->Start();
     });
@@ -124,8 +126,7 @@ class Survey {
           survey->assembly_->Fail(index, chunk, file.status());
         }
       };
-      context.engine.reader->Open(*field.folder, field.store->PathOf(number),
-                                  context.sampling.dataset.opened_ns, std::move(opened));
+      context.OpenFile(index, number, std::move(opened));
     });
   }
 

@@ -167,9 +167,10 @@ void LoadChunks(const std::shared_ptr<const OpenFile>& file, std::vector<ChunkLo
   const auto weigh = [&](const ChunkLoad& load) {
     return scale * std::max(LoadBytes(file->field(), load), load.buffer_bytes());
   };
-  Spread(file->engine().workers, std::move(loads), weigh, [file](std::vector<ChunkLoad> run) {
-    std::make_shared<LoadRun>(file, std::move(run))->Start();
-  });
+  Spread(file->engine().workers, file->assembly->urgency(), std::move(loads), weigh,
+         [file](std::vector<ChunkLoad> run) {
+           std::make_shared<LoadRun>(file, std::move(run))->Start();
+         });
 }
 
 void LoadIndex(const std::shared_ptr<const OpenFile>& file, int64_t number, ByteRange range) {

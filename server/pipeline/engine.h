@@ -18,6 +18,8 @@ struct EngineOptions {
   // Keeping uncompressed data costs fresh pages, which only later epochs repay. A daemon that
   // may serve just one pass waits to see a second.
   uint64_t first_epoch_to_keep_plain = 0;
+  // A stream whose fields store at least this much reads past the page cache.
+  int64_t least_direct_bytes = INT64_MAX;
 };
 
 // What all streams share: the reader, the workers, the memory and the cache.

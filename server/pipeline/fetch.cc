@@ -30,8 +30,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
         self->FailAll(file.ok() ? self->Opened(*std::move(file)) : file.status());
       });
     };
-    engine_.reader->Open(*field_.folder, field_.store->PathOf(visits_.file),
-                         context_.sampling.dataset.opened_ns, std::move(opened));
+    context_.OpenFile(index_, visits_.file, std::move(opened));
   }
 
  private:
@@ -39,7 +38,8 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
 
   absl::Status Opened(std::optional<File> file) {
     if (!file) {
-      for (const Visit* visit : visits_.visits) assembly_->FinishMissing(part_, *visit);
+      for (const Visit* visit : visits_.visits)
+        assembly_->FinishMissing(part_, *visit, /*no_file=*/true);
       return absl::OkStatus();
     }
     file_ = std::make_shared<OpenFile>(
@@ -92,6 +92,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     const bool for_others = field_.codecs.empty()
                                 ? part_.may_borrow && context_.keeps_plain && context_.fits_cache()
                                 : context_.fits_cache() || context_.IsShared();
+    file_->direct = placements[0].ok() && context_.ReadsDirectly(*placements[0]);
     std::vector<Extent> extents;
     std::vector<ChunkLoad> loads;
     for (size_t i = 0; i < placements.size(); ++i) {
@@ -102,7 +103,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
       if (!placement.ok()) {
         file_->Fail(*visit, placement.status());
       } else if (placement->missing) {
-        assembly_->FinishMissing(part_, *visit);
+        assembly_->FinishMissing(part_, *visit, /*no_file=*/false);
       } else if (!for_others && !plan_.keeps && IsBare(*visit, *placement) &&
                  AppendExtents(part_, *visit, placement->first.offset, placement->strides,
                                extents)) {
@@ -184,7 +185,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   const FieldPlan& plan_;
   const FileVisits visits_;
   Quota::Permit permit_;  // until the file is open
-  std::shared_ptr<const OpenFile> file_;
+  std::shared_ptr<OpenFile> file_;
 
   absl::InlinedVector<const Visit*, 1> read_in_place_;
 };

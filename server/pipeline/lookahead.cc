@@ -53,6 +53,12 @@ Lookahead::Lookahead(std::shared_ptr<StreamContext> context, const Order& order)
                           static_cast<int64_t>(engine.options.threads));
 }
 
+void Lookahead::LoadFirstGroup() {
+  if (wanted_.empty()) return;
+  next_group_ = order_.MembersOf(0);
+  Draw(1, next_group_.size() / 2);
+}
+
 void Lookahead::After(const Cut& cut) {
   if (wanted_.empty()) return;
   order_.sequential() ? LoadNextChunks(cut) : LoadNextGroup(cut);
@@ -70,9 +76,12 @@ void Lookahead::LoadNextGroup(const Cut& cut) {
   const int64_t size = cut.group.end - cut.group.begin;
   const double share = static_cast<double>(cut.last_position + 1 - cut.group.begin) /
                        (0.75 * static_cast<double>(size));
-  const int64_t most_draws = std::min(next_group_.size(), kDrawsForChunk * group_chunks_);
   // Well into the next group, by when its own visits have renewed the claim.
-  const int64_t last_use = cut.group.end + size / 2;
+  Draw(share, cut.group.end + size / 2);
+}
+
+void Lookahead::Draw(double share, int64_t last_use) {
+  const int64_t most_draws = std::min(next_group_.size(), kDrawsForChunk * group_chunks_);
   while (drawn_ < most_draws) {
     const int64_t due =
         share >= 1
@@ -116,9 +125,11 @@ void Lookahead::Load(size_t field, std::span<const int64_t> samples, LastUse las
   if (visits == 0) return;
   *under_way_ += visits;
   auto done = [under_way = under_way_, visits](const auto& /*result*/) { *under_way -= visits; };
-  context_->engine.workers.Post([context = context_, parts = std::move(parts), done]() mutable {
-    Assembly::Start(context, std::move(parts), done);
-  });
+  context_->engine.workers.Post(
+      [context = context_, parts = std::move(parts), done]() mutable {
+        Assembly::Start(context, std::move(parts), done);
+      },
+      ThreadPool::Urgency::kLater);
 }
 
 }  // namespace chunkfeed::server

@@ -17,6 +17,9 @@ class Lookahead {
   // `order` must outlive it.
   Lookahead(std::shared_ptr<StreamContext> context, const Order& order);
 
+  // For a stream that has time to spare before its first cut.
+  void LoadFirstGroup();
+
   // Call on a worker, with each cut in turn.
   void After(const Cut& cut);
 
@@ -28,6 +31,7 @@ class Lookahead {
   };
 
   void LoadNextGroup(const Cut& cut);
+  void Draw(double share, int64_t last_use);
   void LoadNextChunks(const Cut& cut);
   void Load(size_t field, std::span<const int64_t> samples, LastUse last_use);
 

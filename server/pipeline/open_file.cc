@@ -14,7 +14,7 @@ void OpenFile::Read(std::vector<Extent> extents, Reader::Done done) const {
       done(std::move(status));
     });
   };
-  engine().reader->Read(file, std::move(extents), std::move(then));
+  engine().reader->Read(file, std::move(extents), std::move(then), direct);
 }
 
 }  // namespace chunkfeed::server

@@ -13,6 +13,7 @@ struct OpenFile {
   const Part& part;
   Quota::Permit permit;
   File file;
+  bool direct = false;  // set before its chunks are read
 
   StreamContext& context() const { return assembly->context(); }
   Engine& engine() const { return context().engine; }
@@ -20,8 +21,8 @@ struct OpenFile {
   const FieldPlan& plan() const { return context().plans[part.target.field]; }
 
   ChunkCache::Key KeyOf(int64_t number) const {
-    return {field().identity + (number < 0 ? 0 : plan().selection_hash), file.stamp().Hash(),
-            number};
+    return {field().identity + context().key_salt + (number < 0 ? 0 : plan().selection_hash),
+            file.stamp().Hash(), number};
   }
 
   void Fail(const Visit& visit, const absl::Status& status) const {

@@ -41,6 +41,9 @@ class PieceSource {
   // Whether Next has given all that the credit allows.
   virtual bool out_of_credit() const = 0;
 
+  // For an early stream, as Journal::Confirm. False also if it has failed.
+  virtual bool Confirm(const Dataset& fresh) = 0;
+
   // Frees all that it holds, once the reads under way have ended.
   virtual void Cancel() = 0;
 

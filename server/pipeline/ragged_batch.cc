@@ -8,22 +8,13 @@
 namespace chunkfeed::server {
 namespace {
 
-bool CountsFromEnd(const std::pair<Dimension, Selection>& select) {
-  if (const auto* slice = std::get_if<Slice>(&select.second))
-    return slice->start.value_or(0) < 0 || slice->stop.value_or(0) < 0 || slice->step < 0;
-  if (const auto* position = std::get_if<int64_t>(&select.second)) return *position < 0;
-  return std::ranges::any_of(std::get<std::vector<int64_t>>(select.second),
-                             [](int64_t at) { return at < 0; });
-}
-
 // How many of an axis's picks a file of this length has. Nothing, if padding first would give
 // other elements than selecting first.
-std::optional<int64_t> PicksWithin(const View::Axis& axis, int64_t length, int64_t padded,
-                                   bool counts_from_end) {
+std::optional<int64_t> PicksWithin(const View::Axis& axis, int64_t length, int64_t padded) {
   const Picks& picks = axis.picks;
   if (length == padded) return picks.size();
   if (axis.kept && picks == Picks::Range(0, 1, padded)) return length;
-  if (counts_from_end) return std::nullopt;
+  if (axis.from_end) return std::nullopt;
   if (picks.most() < length) return picks.size();
   return axis.kept && picks.is_even() && picks.is_rising()
              ? std::optional(picks.runs()[0].Inside(0, length).count)
@@ -34,6 +25,10 @@ std::optional<int64_t> PicksWithin(const View::Axis& axis, int64_t length, int64
 
 absl::StatusOr<Sampling> RaggedBatch::Pad(const Sampling& whole, SamplingOptions options) {
   Dataset dataset = whole.dataset;
+  for (const size_t i : whole.scalars) {
+    dataset.fields[i].shape.clear();
+    dataset.fields[i].dimensions.clear();
+  }
   for (size_t i = 0; i < dataset.fields.size(); ++i) {
     if (stored_shapes[i].empty()) continue;
     Shape largest = stored_shapes[i][0];
@@ -51,37 +46,43 @@ absl::StatusOr<Sampling> RaggedBatch::Pad(const Sampling& whole, SamplingOptions
     shapes.push_back(output.sample_shape);
     shape_of_.push_back(output.shape_of);
     normalised_.push_back(!output.moment_strides.empty());
-    if (output.shape_of)
-      CF_RETURN_IF_ERROR(
-          Measure(padded, *output.shape_of, std::ranges::any_of(options.select, CountsFromEnd)));
+    if (output.shape_of) CF_RETURN_IF_ERROR(Measure(padded, *output.shape_of));
   }
   shapes_ = std::make_shared<std::vector<Shape>>(std::move(shapes));
   return padded;
 }
 
-absl::Status RaggedBatch::Measure(const Sampling& padded, size_t index, bool counts_from_end) {
+absl::Status RaggedBatch::Measure(const Sampling& padded, size_t index) {
   const Output& output = padded.outputs[index];
   for (size_t row = 0; row < samples.size(); ++row) {
     Shape shape(output.sample_shape.size(), -1);
+    const int64_t number = padded.grid.dimensions[0].origins[samples[row]];
     for (const Member& member : output.members) {
       const Field& field = padded.dataset.fields[member.field];
       for (size_t axis = 1; axis < field.shape.size(); ++axis) {
         const View::Axis& cut = padded.grid.views[member.field].axes[axis];
         const int64_t length =
             field.file_a_row ? stored_shapes[member.field][row][axis - 1] : field.shape[axis];
-        const std::optional<int64_t> count =
-            PicksWithin(cut, length, field.shape[axis], counts_from_end);
+        const std::optional<int64_t> count = PicksWithin(cut, length, field.shape[axis]);
         if (!count) {
           return Unusable(
               "{}, {}: select cannot take that from its ragged axis {}, of length {}; only slices "
               "that count from the start can",
               padded.dataset.Context(field.name),
-              field.store->NameOf(padded.grid.dimensions[0].origins[samples[row]]), axis, length);
+              field.store->NameOf(field.file_a_row ? number : 0), axis, length);
         }
-        // Not a stack's channels, which several members share.
         const int to = member.axes[axis];
-        if (to >= 0 && cut.picks.size() == output.sample_shape[to])
-          shape[to] = std::max(shape[to], *count);
+        if (to < 0) continue;
+        // A stack's channels, which several members share, cannot be padded.
+        const bool is_channel = cut.picks.size() != output.sample_shape[to];
+        if (is_channel ? *count != cut.picks.size() : shape[to] >= 0 && shape[to] != *count) {
+          return Unusable(
+              "{}, {}: it cannot be stacked, since a sample's fields must be ragged alike, and not "
+              "in their channels",
+              padded.dataset.Context(field.name),
+              field.store->NameOf(field.file_a_row ? number : 0));
+        }
+        if (!is_channel) shape[to] = *count;
       }
     }
     for (size_t axis = 0; axis < shape.size(); ++axis)

@@ -23,7 +23,7 @@ struct RaggedBatch {
   void Finish(Piece& piece) const;
 
  private:
-  absl::Status Measure(const Sampling& padded, size_t output, bool counts_from_end);
+  absl::Status Measure(const Sampling& padded, size_t output);
   void ZeroPadding(const Piece::Segment& segment) const;
 
   std::shared_ptr<const std::vector<Shape>> shapes_;  // each output's

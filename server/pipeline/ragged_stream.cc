@@ -99,6 +99,8 @@ class RaggedStream final : public PieceSource {
   bool finished() const override { return ahead_.empty() && begun_ == steps_.count(); }
   bool out_of_credit() const override { return ahead_.empty() && begun_ == credit_; }
 
+  bool Confirm(const Dataset& /*fresh*/) override { return false; }
+
   void Cancel() override {
     ahead_.clear();
     ahead_.push_back({.stream = absl::CancelledError("the stream was cancelled")});

@@ -14,7 +14,8 @@ inline constexpr int64_t kTaskBytes = kMiB;
 // Cuts `items` into runs that weigh at most kTaskBytes, or hold one item, and calls a copy
 // of `work` for each: for the first on this thread, and for the others on any worker.
 template <typename Item, typename Weigh, typename Work>
-void Spread(ThreadPool& workers, std::vector<Item> items, Weigh weigh, const Work& work) {
+void Spread(ThreadPool& workers, ThreadPool::Urgency urgency, std::vector<Item> items, Weigh weigh,
+            const Work& work) {
   std::vector<std::vector<Item>> runs;
   int64_t bytes = 0;
   for (Item& item : items) {
@@ -27,7 +28,7 @@ void Spread(ThreadPool& workers, std::vector<Item> items, Weigh weigh, const Wor
     bytes += weight;
   }
   for (size_t i = 1; i < runs.size(); ++i) {
-    workers.Post([work, run = std::move(runs[i])]() mutable { work(std::move(run)); });
+    workers.Post([work, run = std::move(runs[i])]() mutable { work(std::move(run)); }, urgency);
   }
   if (!runs.empty()) work(std::move(runs[0]));
 }

@@ -58,13 +58,15 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sa
     CF_RETURN_IF_ERROR(Within(sampling.dataset.Context(field.name), field.Pin()));
   }
   // Tasks hold the inner pointer, so the caller's can end before them.
+  const bool loads_first_group = options.early && options.position == 0;
   const std::shared_ptr<Stream> stream(new Stream(engine, std::move(sampling), std::move(options)));
+  if (loads_first_group) stream->lookahead_.LoadFirstGroup();
   return std::shared_ptr<Stream>(stream.get(), [stream](Stream*) { stream->Cancel(); });
 }
 
 Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
     : context_(std::make_shared<StreamContext>(
-          engine, std::move(sampling), options.batching.rank, options.epoch,
+          engine, std::move(sampling), options.batching.rank, options.epoch, options.early,
           options.indices ? std::optional(std::ssize(options.indices->samples)) : std::nullopt)),
       indices_(std::move(options.indices)),
       order_(context_->sampling.rule, options.epoch,
@@ -252,6 +254,12 @@ bool Stream::is_all_queued() const {
 bool Stream::out_of_credit() const {
   const MutexLock lock(mutex_);
   return !failed_ && slots_.empty() && cut_rows_ == credited_rows_;
+}
+
+bool Stream::Confirm(const Dataset& fresh) {
+  if (!context_->journal.Confirm(sampling().dataset, fresh)) return false;
+  const MutexLock lock(mutex_);
+  return !failed_;
 }
 
 void Stream::Cancel() {

@@ -26,7 +26,8 @@ struct StreamOptions {
   uint64_t epoch = 0;
   int64_t position = 0;
   std::optional<IndexList> indices;
-  // Where each output begins in a BatchMemory. Empty if none will be given.
+  bool early = false;  // its epoch has yet to begin
+                       // Where each output begins in a BatchMemory. Empty if none will be given.
   std::vector<int64_t> array_offsets;
   // If set, it gets each piece once that is assembled, on any thread.
   std::function<void(Piece&)> finish;
@@ -50,6 +51,7 @@ class Stream final : public PieceSource, public std::enable_shared_from_this<Str
   absl::StatusOr<std::shared_ptr<const Piece>> Next(Clock::time_point deadline) override;
   bool finished() const override;
   bool out_of_credit() const override;
+  bool Confirm(const Dataset& fresh) override;
   void Cancel() override;
   StreamCounters counters() const override;
 

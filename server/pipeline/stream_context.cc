@@ -10,7 +10,7 @@ constexpr int64_t kMaxTrackedChunks = int64_t{1} << 24;
 }  // namespace
 
 StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank,
-                             uint64_t epoch, std::optional<int64_t> index_count)
+                             uint64_t epoch, bool early, std::optional<int64_t> index_count)
     : engine(shared_engine),
       sampling(std::move(stream_sampling)),
       sequential(!index_count && !sampling.rule.shuffle),
@@ -21,14 +21,17 @@ StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, in
       bundle(sequential || costs.splits_samples()
                  ? nullptr
                  : Bundle::Plan(sampling, plans, engine.bundles.limit())),
+      key_salt(engine.options.cache_bytes == 0 ? epoch % 2 : 0),
+      journal(sampling.dataset.opened_ns, early),
       // One job's ranks want different samples; the same rank of another job may not.
-      interest_(ExtendWithText(rank, sampling.dataset.name)) {
+      interest_(ExtendWithText(Extend(rank, epoch), sampling.dataset.name)) {
   int64_t chunks = 0;
   double bytes = 0;
   for (size_t i = 0; i < plans.size(); ++i) {
     const Field& each = field(i);
     first_chunks_.push_back(chunks);
     chunks += each.chunks();
+    all_bytes_ += Real(sampling.usages[i].all_chunks) * Real(plans[i].held_bytes);
     if (each.codecs.empty() && !plans[i].lends) continue;
     bytes += static_cast<double>(sampling.usages[i].all_chunks) *
              static_cast<double>(MemoryPool::Charge(plans[i].held_bytes));
@@ -48,6 +51,22 @@ StreamContext::~StreamContext() {
 void StreamContext::Cancel() {
   cancelled_ = true;
   engine.cache.Close(claimant);
+}
+
+void StreamContext::OpenFile(size_t field_index, int64_t file, Reader::Opened opened) {
+  const Field& own = field(field_index);
+  engine.reader->Open(*own.folder, own.store->PathOf(file), journal.since_ns(),
+                      [this, field_index, file, opened = std::move(opened)](
+                          absl::StatusOr<std::optional<File>> result) mutable {
+                        journal.Note(field_index, file, result);
+                        opened(std::move(result));
+                      });
+}
+
+bool StreamContext::ReadsDirectly(const Placement& placement) const {
+  const double share_stored =
+      Real(placement.stored_bytes()) / Real(std::max<int64_t>(placement.decoded_bytes, 1));
+  return all_bytes_ * std::min(share_stored, 1.0) >= Real(engine.options.least_direct_bytes);
 }
 
 void StreamContext::NoteNeeded(size_t field_index, int64_t chunk) {

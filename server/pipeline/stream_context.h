@@ -6,6 +6,7 @@
 
 #include "server/pipeline/bundle.h"
 #include "server/pipeline/engine.h"
+#include "server/pipeline/journal.h"
 #include "server/pipeline/piece_costs.h"
 
 namespace chunkfeed::server {
@@ -15,7 +16,7 @@ namespace chunkfeed::server {
 class StreamContext : public std::enable_shared_from_this<StreamContext> {
  public:
   StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank, uint64_t epoch,
-                std::optional<int64_t> index_count);
+                bool early, std::optional<int64_t> index_count);
   ~StreamContext();
 
   // The bundle comes after the sampling's fields.
@@ -37,6 +38,12 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
   bool fits_cache() const { return fits_cache_; }
   bool IsShared() const { return engine.IsShared(interest_); }
 
+  // Reader::Open, for one of a field's files.
+  void OpenFile(size_t field_index, int64_t file, Reader::Opened opened);
+
+  // Whether the page cache could not hold the stream's data, going by this chunk's compression.
+  bool ReadsDirectly(const Placement& placement) const;
+
   // Counts a chunk in `chunks_needed`, once. Beyond 2^24 chunks it samples them.
   void NoteNeeded(size_t field_index, int64_t chunk);
 
@@ -47,7 +54,10 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
   const PieceCosts costs;
   const std::vector<FieldPlan> plans;
   const std::unique_ptr<const Bundle> bundle;  // or null
+  // Part of each chunk's key. With no cache, an epoch takes nothing from the one before.
+  const uint64_t key_salt;
   ChunkCache::Claimant claimant;
+  Journal journal;
 
   std::atomic<int64_t> bytes_read = 0;
   std::atomic<int64_t> chunks_decoded = 0;
@@ -59,6 +69,7 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
  private:
   const uint64_t interest_;
   bool fits_cache_ = false;
+  double all_bytes_ = 0;  // decoded, of the chunks that the samples touch
   std::atomic<bool> cancelled_ = false;
   std::vector<int64_t> first_chunks_;  // numbers all fields' chunks in one sequence
   int64_t sampled_one_in_ = 1;

@@ -66,7 +66,7 @@ class Verifier {
     int64_t opened_ns;
     std::string prefix;
     int64_t next_chunk = 0;
-    std::set<int64_t> files_seen;  // where chunks share them
+    std::set<int64_t> files_seen;  // of shards, whose chunks are not numbered together
   };
 
   absl::Status CheckField(Job job) {
@@ -97,8 +97,6 @@ class Verifier {
   void Work(Job& job) {
     const ChunkStore& store = *job.field.store;
     const int64_t chunks = job.field.chunks();
-    const bool files_are_shared =
-        store.FileOf(chunks - 1) != chunks - 1 || job.field.shared_index_bytes > 0;
     ChunkCheck check(engine_, job.field, job.opened_ns, any_shape_);
     for (int64_t bytes = -1;;) {
       int64_t chunk = 0;
@@ -110,7 +108,9 @@ class Verifier {
         while (found_.findings.size() >= kMostUnreported) lock.Wait(changed_);
         if (stopped_ || job.next_chunk == chunks) return;
         chunk = job.next_chunk++;
-        first_of_file = !files_are_shared || job.files_seen.insert(store.FileOf(chunk)).second;
+        first_of_file = job.field.shared_index_bytes > 0
+                            ? job.files_seen.insert(store.FileOf(chunk)).second
+                            : chunk == 0 || store.FileOf(chunk - 1) != store.FileOf(chunk);
       }
       const auto note = [&](const absl::Status& status) {
         if (status.ok()) return;

@@ -101,13 +101,12 @@ class Lists final : public Blocks {
 
 Bands::Bands(const Picks& origins, int64_t width, std::shared_ptr<const Seams> seams)
     : origins_(origins), width_(width), seams_(std::move(seams)) {
-  if (origins.is_even() && seams_) {
-    FollowSeams();
-    return;
-  }
   if (origins.is_even()) {
-    count_ = origins.most() / width - origins.least() / width + 1;
-    largest_ = std::min(CeilDiv(width, std::abs(origins.runs()[0].step)), origins.size());
+    first_cell_ = CellOf(origins.least());
+    count_ = CellOf(origins.most()) - first_cell_ + 1;
+    largest_ = std::min(
+        CeilDiv(width + (seams_ ? seams_->longest() - 1 : 0), std::abs(origins.runs()[0].step)),
+        origins.size());
     return;
   }
   std::vector<int64_t> cells;
@@ -127,33 +126,24 @@ Bands::Bands(const Picks& origins, int64_t width, std::shared_ptr<const Seams> s
   starts_.push_back(origins.size());
 }
 
-void Bands::FollowSeams() {
-  const int64_t pitch = std::abs(origins_.runs()[0].step);
-  for (starts_ = {0}; starts_.back() < origins_.size(); ++count_) {
-    const int64_t limit =
-        (cells_.emplace_back(CellOf(origins_.least() + starts_.back() * pitch)) + 1) * width_;
-    const int64_t end = seams_->CellAt(std::min(limit - 1, origins_.most())).end;
-    starts_.push_back(std::min(CeilDiv(end - origins_.least(), pitch), origins_.size()));
-    largest_ = std::max(largest_, SizeOf(count_));
-  }
-}
-
 int64_t Bands::Before(int64_t band) const {
   if (!starts_.empty()) return starts_[band];
   if (band == 0) return 0;
-  const int64_t distance = band * width_ - origins_.least() % width_;
+  if (band == count_) return origins_.size();
+  const int64_t edge = (first_cell_ + band) * width_;
+  const int64_t distance = (seams_ ? seams_->CellAt(edge - 1).end : edge) - origins_.least();
   const int64_t step = std::abs(origins_.runs()[0].step);
   return std::min(step == 1 ? distance : CeilDiv(distance, step), origins_.size());
 }
 
 int64_t Bands::PositionAt(int64_t band, int64_t index) const {
-  if (!sorted_.empty()) return sorted_[starts_[band] + index];
+  if (!starts_.empty()) return sorted_[starts_[band] + index];
   return (origins_.is_rising() ? Before(band) : origins_.size() - Before(band + 1)) + index;
 }
 
 int64_t Bands::BandOf(int64_t position) const {
   const int64_t cell = CellOf(origins_[position]);
-  return starts_.empty() ? cell - origins_.least() / width_
+  return starts_.empty() ? cell - first_cell_
                          : std::ranges::lower_bound(cells_, cell) - cells_.begin();
 }
 

@@ -15,37 +15,39 @@ namespace chunkfeed::server {
 // Bands are in the order of their cells, and none is empty. Thread-safe.
 class Bands {
  public:
-  // Even origins are at most `width` apart. With `seams`, an origin counts as the start of its
-  // chunk.
+  // With `seams`, an origin counts as the start of its chunk. Even origins are near enough to
+  // leave no cell empty.
   Bands(const Picks& origins, int64_t width, std::shared_ptr<const Seams> seams = nullptr);
 
   int64_t width() const { return width_; }
   int64_t positions() const { return origins_.size(); }
   int64_t count() const { return count_; }
-  int64_t largest_size() const { return largest_; }
+  int64_t largest_size() const { return largest_; }  // with seams, a bound
   int64_t SizeOf(int64_t band) const { return Before(band + 1) - Before(band); }
   int64_t PositionAt(int64_t band, int64_t index) const;  // rising
   int64_t BandOf(int64_t position) const;
 
   // Whether all but the first and last have the largest size.
-  bool is_regular() const { return starts_.empty() && width_ % origins_.runs()[0].step == 0; }
+  bool is_regular() const {
+    return origins_.is_even() && !seams_ && width_ % origins_.runs()[0].step == 0;
+  }
 
  private:
   int64_t Before(int64_t band) const;
   int64_t CellOf(int64_t origin) const {
     return (seams_ ? seams_->CellAt(origin).begin : origin) / width_;
   }
-  void FollowSeams();
 
   Picks origins_;
   int64_t width_;
   std::shared_ptr<const Seams> seams_;
+  int64_t first_cell_ = 0;
   int64_t count_ = 0;
   int64_t largest_ = 1;
-  // For seams or uneven origins.
+  // For uneven origins.
   std::vector<int64_t> cells_;
   std::vector<int64_t> starts_;
-  std::vector<int64_t> sorted_;  // only for the latter
+  std::vector<int64_t> sorted_;
 };
 
 // An epoch's samples, divided into sets of neighbours that are read together. No

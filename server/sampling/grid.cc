@@ -73,6 +73,14 @@ absl::StatusOr<GridDimension> Place(const Asked& asked, const Picks& selected, b
       .offsets = tiles ? Picks::Range(stored[0], step, span) : Picks::Of(stored)};
 }
 
+bool CountsFromEnd(const Selection& selection) {
+  if (const auto* slice = std::get_if<Slice>(&selection))
+    return slice->start.value_or(0) < 0 || slice->stop.value_or(0) < 0 || slice->step < 0;
+  if (const auto* position = std::get_if<int64_t>(&selection)) return *position < 0;
+  return std::ranges::any_of(std::get<std::vector<int64_t>>(selection),
+                             [](int64_t at) { return at < 0; });
+}
+
 class Builder {
  public:
   Builder(std::span<const Field> fields, const SamplingOptions& options)
@@ -123,6 +131,7 @@ class Builder {
         View::Axis& axis = grid_.views[i].axes[axes[i]];
         CF_ASSIGN_OR_RETURN(axis.picks,
                             Within(context, Select(selection, fields_[i].shape[axes[i]])));
+        axis.from_end = CountsFromEnd(selection);
         axis.kept = !std::holds_alternative<int64_t>(selection);
         if (std::holds_alternative<Offsets>(selection)) lists_.emplace(i, axes[i]);
       }

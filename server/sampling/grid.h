@@ -31,9 +31,10 @@ struct GridDimension {
 // How one field is cut.
 struct View {
   struct Axis {
-    Picks picks;         // for an axis of the grid, its offsets
-    int dimension = -1;  // of the grid, if it is one
-    bool kept = true;    // or else the sample has no such axis
+    Picks picks;            // for an axis of the grid, its offsets
+    int dimension = -1;     // of the grid, if it is one
+    bool kept = true;       // or else the sample has no such axis
+    bool from_end = false;  // what was selected depends on the length
   };
 
   std::vector<Axis> axes;  // one for each stored axis

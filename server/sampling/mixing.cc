@@ -40,11 +40,10 @@ class Layer {
     for (size_t d = 0; d < grid.dimensions.size(); ++d) {
       const GridDimension& dimension = grid.dimensions[d];
       const int axis = view.AxisOf(d);
-      chunks_.push_back(axis < 0 ? 0 : field.chunk_shape[axis]);
       seams_.push_back(axis == 0 ? field.seams : nullptr);
+      chunks_.push_back(axis < 0 ? 0 : seams_[d] ? seams_[d]->longest() : field.chunk_shape[axis]);
       const bool within_reach =
-          axis < 0 ||
-          (seams_[d] && dimension.pitch() < dimension.span() + seams_[d]->longest() - 1);
+          axis < 0 || (seams_[d] && dimension.pitch() < dimension.span() + chunks_[d] - 1);
       meets_.push_back(axis < 0 || seams_[d] ? dimension.count() > 1 && within_reach
                                              : NeighboursMeet(dimension, chunks_[d]));
       overlapping_ = overlapping_ || (meets_[d] && (axis < 0 || NeighboursMeet(dimension, 1)));
@@ -183,8 +182,8 @@ Shape ChooseWidths(const Layer& lead, std::vector<Layer> shared, const Grid& gri
   for (Layer& layer : shared) layer.Follow(lead);
   Shape widths = whole;
   for (size_t d = 0; d < widths.size(); ++d) {
-    if (lead.chunk(d) > 0)
-      widths[d] = CeilDiv(grid.dimensions[d].pitch(), lead.chunk(d)) * lead.chunk(d);
+    const int64_t least = grid.dimensions[d].pitch() + (lead.seams(d) ? lead.chunk(d) - 1 : 0);
+    if (lead.chunk(d) > 0) widths[d] = CeilDiv(least, lead.chunk(d)) * lead.chunk(d);
   }
   while (const std::optional<size_t> d = Narrowest(shared, widths)) {
     widths[*d] += CeilDiv(widths[*d] / lead.chunk(*d), 8) * lead.chunk(*d);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "common/hash.h"
 #include "common/text.h"
 #include "server/format/zarr_fill.h"
@@ -15,6 +16,7 @@ absl::StatusOr<std::string> InStoredUnit(const std::string& text, const ElementT
   if (!type.is_time() || time.value_or(INT64_MIN) == INT64_MIN) return text;
   const std::string& name = type.time_unit;
   const int64_t unit = name == "D"    ? 86'400'000'000'000
+                       : name == "s"  ? 1'000'000'000
                        : name == "ms" ? 1'000'000
                        : name == "us" ? 1000
                                       : 1;
@@ -27,7 +29,14 @@ absl::Status SetFill(const std::string& given, Field& field) {
   CF_ASSIGN_OR_RETURN(const std::string text, InStoredUnit(given, field.type));
   const auto element =
       ParseFill(Json::Parse('"' + text + '"').value_or(*Json::Parse("[]")), field.type);
-  if (!element.ok()) return BadArgument("{} is no {}", Quoted(given), field.type.Name());
+  const auto is = [&](const char* bound) {
+    return element == ParseFill(*Json::Parse(bound), field.type);
+  };
+  const bool overflows = field.type.is_float() &&
+                         std::isfinite(ParseNumber<double>(text).value_or(0)) &&
+                         (is("Infinity") || is("-Infinity"));
+  if (!element.ok() || overflows)
+    return BadArgument("{} is no {}", Quoted(given), field.type.Name());
   field.null_fill = *element;
   field.identity = ExtendWithText(field.identity, AsText(field.null_fill));
   return absl::OkStatus();

@@ -88,6 +88,22 @@ void WarnOfUnlikeDimensions(Sampling& sampling) {
   }
 }
 
+// Equal totals are not enough: a sample would have one file's values and the next one's label.
+absl::Status CheckJoinedAlike(const Sampling& sampling) {
+  std::map<std::pair<uint64_t, int>, const Field*> seen;
+  for (size_t i = 0; i < sampling.dataset.fields.size(); ++i) {
+    const Field& field = sampling.dataset.fields[i];
+    if (field.lengths_hash == 0 || sampling.grid.views[i].axes[0].dimension < 0) continue;
+    const Field& other =
+        *seen.try_emplace({field.names_hash, sampling.grid.views[i].axes[0].dimension}, &field)
+             .first->second;
+    if (other.lengths_hash == field.lengths_hash) continue;
+    return Unusable("fields {} and {} differ in length within some of the files that are joined",
+                    Quoted(other.name), Quoted(field.name));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status ShapeSamples(size_t plain_fields, const SamplingOptions& options, Sampling& sampling) {
   std::vector<Field>& fields = sampling.dataset.fields;
   int64_t bytes = 0;
@@ -97,8 +113,10 @@ absl::Status ShapeSamples(size_t plain_fields, const SamplingOptions& options, S
     if (bytes > kMaxBytes) return TooLarge("the fields are too large together");
   }
   CF_ASSIGN_OR_RETURN(sampling.grid, MakeGrid(fields, options));
+  CF_RETURN_IF_ERROR(CheckJoinedAlike(sampling));
   for (size_t i = 0; i < fields.size(); ++i) {
     if (!fields[i].shape.empty()) continue;
+    sampling.scalars.push_back(i);
     GiveOneRow(fields[i]);
     sampling.grid.views[i].axes = {{.picks = Picks::Range(0, 1, 1), .kept = false}};
   }

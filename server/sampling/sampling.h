@@ -15,6 +15,7 @@ namespace chunkfeed::server {
 struct Sampling {
   // Only the fields to deliver. None is 0-d.
   Dataset dataset;
+  std::vector<size_t> scalars;  // the fields that were 0-d, and have been given one row
   Grid grid;
   std::vector<Usage> usages;  // one for each field
   // The last two are "_indices" and "_valid".

@@ -20,14 +20,16 @@ int64_t NumberInFile(const std::string& path) {
 
 // The machine's memory, or the least limit of the control groups that hold this process.
 int64_t AllowedMemory() {
-  int64_t bytes = std::min(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
-                           NumberInFile("/sys/fs/cgroup/memory/memory.limit_in_bytes"));
+  int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    for (std::string group = line.substr(3) + "/."; !group.empty();) {
+    const bool v1 = line.find(":memory:") != std::string::npos;
+    if (!v1 && !line.starts_with("0::")) continue;
+    for (std::string group = line.substr(line.find('/')) + "/."; !group.empty();) {
       group = ParentPath(group);
-      bytes = std::min(bytes, NumberInFile("/sys/fs/cgroup" + group + "/memory.max"));
+      bytes = std::min(bytes,
+                       NumberInFile(v1 ? "/sys/fs/cgroup/memory" + group + "/memory.limit_in_bytes"
+                                       : "/sys/fs/cgroup" + group + "/memory.max"));
     }
   }
   return bytes;
@@ -79,6 +81,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
   Flags flags{.engine = {.threads = AllowedCores()}};
   std::string memory;
   std::string cache;
+  std::string direct = "auto";
   bool insecure = false;
   CLI::App app("Serves shuffled batches of the Zarr, NumPy and Parquet data under a folder.",
                "chunkfeedd");
@@ -101,12 +104,20 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       ->type_name("")
       ->check(CLI::IsMember({"auto", "uring", "pread"}))
       ->envname("CHUNKFEED_IO");
+  app.add_option("--direct", direct,
+                 "Whether to read past the page cache [auto: if the data cannot stay there]")
+      ->type_name("")
+      ->check(CLI::IsMember({"auto", "on", "off"}))
+      ->envname("CHUNKFEED_DIRECT");
   app.add_flag("--insecure", insecure, "Allow an address that other machines can reach");
   app.add_option("--private-socket", flags.private_socket)->group("");
   try {
     app.parse(argc, argv);
     SettleSizes(memory, cache, flags.engine);
     SettleAddresses(insecure, flags);
+    // A shuffle finds less than a quarter of such data still cached.
+    if (direct != "off")
+      flags.engine.least_direct_bytes = direct == "on" ? 0 : AllowedMemory() / 2 * 3;
     flags.engine.first_epoch_to_keep_plain = flags.private_socket >= 0 ? 1 : 0;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;

@@ -142,6 +142,10 @@ v1::Schema SchemaOf(const Sampling& sampling) {
   schema.set_samples(sampling.rule.samples);
   schema.set_files_hash(FilesHash(sampling.dataset));
   schema.set_ragged(sampling.ragged);
+  int64_t blocks = 1;
+  for (const Bands& bands : sampling.rule.bands) blocks *= bands.count();
+  if (!sampling.rule.bands.empty())
+    schema.set_group_samples(sampling.rule.samples / CountGroups(sampling.rule, blocks));
   for (const auto& [name, value] : sampling.fingerprint) (*schema.mutable_order())[name] = value;
   for (const std::string& warning : sampling.warnings) schema.add_warnings(warning);
   return schema;
@@ -159,6 +163,7 @@ absl::StatusOr<StreamOptions> StreamOptionsOf(const v1::StreamRequest::Start& st
                                     .last_step = static_cast<LastStep>(start.last_batch())},
                        .epoch = start.epoch(),
                        .position = start.position(),
+                       .early = start.early(),
                        .array_offsets = {start.shared_memory().array_offsets().begin(),
                                          start.shared_memory().array_offsets().end()}};
 }

@@ -72,7 +72,8 @@ void StreamCall::Serve() {
   if (status.ok()) status = SendAll();
   // Whole batches come before an error.
   if (batch_placed_) status.Update(Send({}, {}));
-  if (!status.ok() && !absl::IsCancelled(status)) spdlog::warn("{}", MessageOf(status));
+  if (!status.ok() && !absl::IsCancelled(status) && !unconfirmed_)
+    spdlog::warn("{}", MessageOf(status));
   stream_.reset();
   Finish(status);
 }
@@ -94,6 +95,7 @@ absl::Status StreamCall::Open() {
   CF_ASSIGN_OR_RETURN(Sampling sampling, Prepare(root_, engine_, start.sampling()));
   int64_t& opened_ns = sampling.dataset.opened_ns;
   if (start.has_unchanged_since_ns()) opened_ns = std::min(opened_ns, start.unchanged_since_ns());
+  if (start.early()) unconfirmed_ = start.sampling();
   client_memory_ = door_.FindLink(start.shared_memory().link_key());
   if (start.has_index_count()) {
     CF_ASSIGN_OR_RETURN(options.indices,
@@ -130,11 +132,26 @@ absl::StatusOr<IndexList> StreamCall::ReceiveIndices(int64_t count) {
   return list;
 }
 
+absl::Status StreamCall::Confirm() {
+  CF_ASSIGN_OR_RETURN(const Sampling fresh, Prepare(root_, engine_, unconfirmed_.value()));
+  if (fresh.fingerprint != stream_->sampling().fingerprint || !stream_->Confirm(fresh.dataset)) {
+    return absl::CancelledError("the dataset has changed since the early stream began");
+  }
+  unconfirmed_.reset();
+  v1::StreamResponse head;
+  head.set_confirmed_ns(fresh.dataset.opened_ns);
+  return Send(std::move(head), {});
+}
+
 absl::Status StreamCall::SendAll() {
   Clock::time_point reported_at = Clock::now();
   int64_t reported_work = 0;
-  while (!stream_->finished()) {
+  while (!stream_->finished() || unconfirmed_) {
     CF_RETURN_IF_ERROR(TakeCredit());
+    if (unconfirmed_ && asked_to_confirm_) {
+      CF_RETURN_IF_ERROR(Confirm());
+      continue;
+    }
     if (stream_->out_of_credit()) {
       if (batch_placed_) {
         CF_RETURN_IF_ERROR(Send({}, {}));
@@ -272,6 +289,10 @@ absl::Status StreamCall::TakeCredit() {
                                                                   : client_memory_->Find(region));
     }
     return stream_->CreditInto(memories);
+  }
+  if (request.confirm() && unconfirmed_) {
+    asked_to_confirm_ = true;
+    return absl::OkStatus();
   }
   if (!request.has_credit()) return BadArgument("only credit may follow `start` and its indices");
   stream_->Credit(request.credit());

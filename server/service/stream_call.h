@@ -31,6 +31,7 @@ class StreamCall {
  private:
   absl::Status Open();
   absl::StatusOr<IndexList> ReceiveIndices(int64_t count);
+  absl::Status Confirm();
   absl::Status SendAll();
   absl::Status SendPiece(const std::shared_ptr<const Piece>& piece);
   absl::Status NotePlaced(const Piece& piece);
@@ -46,6 +47,8 @@ class StreamCall {
   Engine& engine_;
   const UnixDoor& door_;
   std::shared_ptr<PieceSource> stream_;
+  std::optional<v1::Sampling> unconfirmed_;  // an early stream's
+  bool asked_to_confirm_ = false;
   std::shared_ptr<ClientMemory> client_memory_;
   // Written into the client's memory, and not yet reported.
   std::vector<Piece::Segment> placed_;

@@ -51,6 +51,7 @@ class ScriptedCall final : public Call {
 
   void Credit(int64_t /*batches*/) override {}
   void CreditRegions(std::span<const uint64_t> /*regions*/) override {}
+  void Confirm() override {}
   void Cancel() override {}
 
  private:

@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pytest
 import zarr
-from conftest import assert_same, epoch, flip
+from conftest import assert_same, epoch, flip, run
 
 import chunkfeed
 
@@ -108,3 +108,30 @@ def test_a_zip_store_checks_chunks_that_have_no_checksum_of_their_own(tmp_path):
     flip(tmp_path / "s.zip", (tmp_path / "s.zip").read_bytes().index(VALUES[77].tobytes()))
     with pytest.raises(chunkfeed.Error, match="chunk c/77/0: its CRC-32"):
         epoch(tmp_path / "s.zip")
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"), [(b"(12,)", b"(10,)"), (b"<i8", b"<k8"), (b"y.npyPK", b"y.ntyPK")]
+)
+def test_damage_that_would_change_or_hide_an_array(tmp_path, good, bad):
+    np.savez(path := tmp_path / "a.npz", x=np.ones(12), y=np.arange(12))
+    front, _, back = path.read_bytes().rpartition(good)
+    path.write_bytes(front + bad + back)
+    with pytest.raises(chunkfeed.Error, match=r"CRC-32|does not agree"):
+        epoch(path)
+
+
+def test_an_archive_that_goes_or_loses_a_name_is_not_fill(tmp_path):
+    for name in ["here", "empty"]:
+        (tmp_path / name).mkdir()
+    with zarr.storage.ZipStore(path := tmp_path / "here/s.zip", mode="w") as store:
+        zarr.create_array(store, data=VALUES, chunks=(1, 500))
+    front, _, back = path.read_bytes().rpartition(b"c/7/0")
+    (tmp_path / "renamed.zip").write_bytes(front + b"c/!/0" + back)
+    assert "does not agree" in run("verify", tmp_path / "renamed.zip", status=1).stdout
+    batches = iter(chunkfeed.Loader(path, batch_size=1, prefetch=1))
+    next(batches)
+    (tmp_path / "here").rename(tmp_path / "there")
+    (tmp_path / "empty").rename(tmp_path / "here")
+    with pytest.raises(chunkfeed.Error, match="changed"):
+        list(batches)

@@ -73,7 +73,7 @@ def test_memory_is_reused_except_where_an_array_is_kept(serve, tmp_path):
     batches = list(loader)
     assert shared_regions() - before >= 48
     del batches, batch
-    assert shared_regions() - before <= 5
+    assert shared_regions() - before <= 7  # one kept, four spare, and two for the next epoch
     loader.close()
     assert shared_regions() - before == 1
     eventually(lambda: shared_regions(daemon.proc("maps")) == 0)

@@ -156,3 +156,18 @@ def test_a_missing_chunk_can_be_an_error(tmp_path, shards):
     assert len(list(chunkfeed.Loader(tmp_path / "a", select={0: slice(4, None)}, **options))) == 1
     with pytest.raises(chunkfeed.Error, match=r'field "data", .*c/0/0/0.*: it is missing'):
         list(chunkfeed.Loader(tmp_path / "a", **options))
+
+
+@pytest.mark.parametrize("compressor", ["lz4", "lz4hc", "zstd"])
+@pytest.mark.parametrize("dtype", ["i2", "f4", "i8"])
+def test_blosc_streams_of_any_length_and_alignment(tmp_path, compressor, dtype):
+    rng = np.random.default_rng(0)
+    group = zarr.create_group(tmp_path, zarr_format=2)
+    wanted = {}
+    for length, block in [(61, 0), (127, 256), (4096, 0), (70_001, 2**14), (600_001, 0)]:
+        values = wanted[f"n{length}"] = (rng.random((3, length)) * 700).astype(dtype)
+        codec = numcodecs.Blosc(compressor, 1, numcodecs.Blosc.SHUFFLE, block)
+        group.create_array(f"n{length}", data=values, chunks=(1, length), compressors=codec)
+    (batch,) = chunkfeed.Loader(tmp_path, batch_size=3)
+    for name, values in wanted.items():
+        np.testing.assert_array_equal(batch[name], values)

@@ -232,3 +232,43 @@ def test_consolidated_metadata_only_stands_in_for_what_is_absent(tmp_path, versi
     fields = chunkfeed.info(tmp_path)["fields"]
     assert {name: each["shape"][0] for name, each in fields.items()} == {"g/bare": 12, "grown": 24}
     assert_same(epoch(tmp_path, fields="g/bare", mask_and_scale=True), {"g/bare": 2 * VALUES})
+
+
+def test_concat_refuses_fields_that_are_out_of_step(tmp_path):
+    np.savez(tmp_path / "0", x=[0, 1, 2], y=[0, 1])
+    np.savez(tmp_path / "1", x=[3, 4], y=[2, 3, 4])
+    with pytest.raises(chunkfeed.Error, match='"x" and "y" differ in length within'):
+        epoch(tmp_path, concat=True)
+
+
+def test_concat_joins_along_time_whatever_is_asked_for_and_compares_coordinates(tmp_path):
+    def write(name, lat):
+        group = zarr.create_group(tmp_path / name)
+        group.create_array("a_mask", data=VALUES[0], dimension_names=["lat", "lon"])
+        group.create_array(
+            "lat", data=np.array(lat), dimension_names=["lat"], chunks=(len(name) - 4,)
+        )
+        group.create_array("u", data=VALUES[:, :, 0], dimension_names=["time", "lat"])
+
+    write("1.zarr", [0, 0, 2, 3, 4])
+    write("10.zarr", [0, 0, 2, 3, 4])
+    np.testing.assert_array_equal(chunkfeed.read(tmp_path, "a_mask", concat=True), VALUES[0])
+    assert len(epoch(tmp_path, concat=True, fields="u")["u"]) == 24
+    write("11.zarr", [4, 3, 2, 0, 0])
+    with pytest.raises(chunkfeed.Error, match=r'"lat" differ between 1\.zarr and 11\.zarr'):
+        epoch(tmp_path, concat=True, fields="u")
+
+
+@pytest.mark.parametrize("make", [os.mkdir, lambda path: os.symlink("nowhere", path)])
+def test_a_store_that_is_not_there_does_not_drop_out_of_a_join(tmp_path, make):
+    zarr.create_array(tmp_path / "0.zarr", data=VALUES)
+    make(tmp_path / "1.zarr")
+    with pytest.raises(chunkfeed.Error, match=r"1\.zarr"):
+        epoch(tmp_path, concat=True)
+
+
+def test_billions_of_joined_chunks_need_no_table(tmp_path):
+    for name in ["0.zarr", "1.zarr"]:
+        zarr.create_array(tmp_path / name, shape=(10**10 + 1,), chunks=(2,), dtype="i1")
+    loader = chunkfeed.Loader(tmp_path, batch_size=8, concat=True, shuffle=True, shuffle_buffer=99)
+    assert next(iter(loader))["_indices"].max() > 10**9

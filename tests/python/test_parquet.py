@@ -136,6 +136,7 @@ def test_nulls(tmp_path):
     run("probe", path, "--fields", "c1,c2", "--fill-nulls", "c1=0,c2=-1")
     for fill, words in [
         ({"c2": 200}, "no int8"),
+        ({"c4": 1e9}, "no float16"),
         ({"c9": 0}, "neither"),
         ({"t": 5}, "nanoseconds"),
     ]:
@@ -166,3 +167,13 @@ def test_a_daemon_without_parquet_says_so(tmp_path):
     (tmp_path / "bin").mkdir()
     env = {"CHUNKFEED_DAEMON": shutil.copy(CHUNKFEEDD, tmp_path / "bin")}
     assert "built without Parquet" in run("ls", tmp_path / "a.parquet", status=1, env=env).stderr
+
+
+def test_durations_and_tables_without_rows(tmp_path):
+    pq.write_table(pa.table({}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"d": np.array([1, 2], "m8[s]")}), tmp_path / "1.parquet")
+    pq.write_table(pa.table({"d": pa.nulls(0)}), tmp_path / "2.parquet")
+    assert epoch(tmp_path)["d"].tolist() == [10**9, 2 * 10**9]
+    pq.write_table(pa.table({"d": pa.nulls(1), "e": [1]}), tmp_path / "0.parquet")
+    with pytest.raises(chunkfeed.Error, match=r'field "d": 0\.parquet: .*Null'):
+        epoch(tmp_path, fields="d")

@@ -99,3 +99,23 @@ def test_what_cannot_be_padded(tmp_path):
     assert [len(next(batches)["x"]) for _ in "ab"] == [8, 8]
     with pytest.raises(chunkfeed.Error, match=r"file 20\.npz: it holds float32 \(3,\)"):
         next(batches)
+
+
+def test_beside_a_scalar_and_with_a_selection_of_files(tmp_path):
+    (tmp_path / "files").mkdir()
+    samples = write(tmp_path / "files")
+    np.save(tmp_path / "s", 5)
+    dataset = {"x": tmp_path / "files", "s": tmp_path / "s.npy"}
+    loader = chunkfeed.Loader(
+        dataset, fields=["x", "s"], batch_size=6, ragged="pad", select={0: slice(-1), -2: slice(4)}
+    )
+    assert len(check(loader, [x[:, :4] for x in samples])) == 22
+    assert next(iter(loader))["s"].tolist() == [5] * 6
+
+
+@pytest.mark.parametrize("other", [np.ones(2), 1.0])
+def test_a_stack_must_be_ragged_alike(tmp_path, other):
+    for number, length in enumerate([2, 1]):
+        np.savez(tmp_path / f"{number}", x=np.ones(length), y=other)
+    with pytest.raises(chunkfeed.Error, match=r"1\.npz: it cannot be stacked"):
+        list(chunkfeed.Loader(tmp_path, batch_size=2, ragged="pad", stack={"s": ["x", "y"]}))

@@ -45,9 +45,7 @@ def test_records_that_cannot_be_served_say_why(tmp_path):
         chunkfeed.read(tmp_path / "a.npy")
     np.save(tmp_path / "a", np.zeros(3, "u4"))
     np.save(tmp_path / "b", np.zeros(3, [("n", "i2"), ("m", "i2")]))
-    with pytest.raises(
-        chunkfeed.Error, match=r"b\.npy: structured arrays cannot be served from a folder"
-    ):
+    with pytest.raises(chunkfeed.Error, match=r"b\.npy: it holds records .* unlike the first"):
         chunkfeed.read(tmp_path)
     (tmp_path / "b.npy").write_bytes((tmp_path / "b.npy").read_bytes()[:-4])
     with pytest.raises(chunkfeed.Error, match="needs a file of 140 bytes, but it has 136"):

@@ -186,7 +186,9 @@ def test_samples_agree_with_xarray(seed, tmp_path, serve):
     dice = Dice(seed)
     sizes, names = dice.write_store(tmp_path / "data.zarr")
     # The least memory splits the larger samples.
-    flags = dice.pick(["--memory", "16MiB", "--cache", "0"], ["--cache", "0"], [])
+    flags = dice.pick(
+        ["--memory", "40MiB" if seed % 2 else "16MiB", "--cache", "0"], ["--cache", "0"], []
+    )
     daemon = serve(tmp_path, *flags, *dice.pick([], ["--listen", f"unix:{tmp_path}/socket"]))
     parts = "parts" if seed % 2 else None
     if parts:

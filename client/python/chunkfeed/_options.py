@@ -109,6 +109,8 @@ def fill_nulls(values: object) -> dict[str, int | list[int]]:
 
 def _number(value: Any) -> int | list[int]:
     """JSON has no NaN, so a float becomes a list of its bits. Times count nanoseconds."""
+    if hasattr(value, "to_numpy") and not hasattr(value, "shape"):  # pandas's times
+        value = value.to_numpy()
     if isinstance(value, np.datetime64 | np.timedelta64):
         return int(np.asarray(value).astype(f"{value.dtype.kind}8[ns]").view(np.int64))
     if isinstance(value, numbers.Integral | np.bool_):

@@ -1,0 +1,79 @@
+"""An epoch's first batches are made while the one before it ends."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import zarr
+from conftest import eventually
+
+import chunkfeed
+
+VALUES = np.arange(1, 241).reshape(240, 1) * np.ones(3000, "i4")
+
+
+def values_of(loader):
+    batches = list(loader)
+    order = np.argsort(np.concatenate([batch["_indices"] for batch in batches]))
+    return np.concatenate([batch["data"] for batch in batches])[order]
+
+
+def bytes_read_by(daemon):
+    return int(daemon.proc("io").read_text().split()[1])
+
+
+@pytest.mark.parametrize("same_epoch", [False, True])
+def test_they_are_read_early_and_once_and_not_counted_before(tmp_path, serve, same_epoch):
+    np.save(tmp_path / "a", VALUES)
+    daemon = serve(tmp_path, "--cache", "0")
+    loader = chunkfeed.Loader(
+        "a.npy", batch_size=40, prefetch=3, shuffle=True, server=daemon.address
+    )
+    for epoch in range(4):
+        loader.set_epoch(0 if same_epoch else epoch)
+        assert (values_of(loader) == VALUES).all()
+        assert loader.stats()["bytes_read"] == (epoch + 1) * VALUES.nbytes
+    eventually(lambda: bytes_read_by(daemon) > 4.49 * VALUES.nbytes)
+    assert bytes_read_by(daemon) < (5.1 if same_epoch else 4.6) * VALUES.nbytes
+
+
+def write_zarr(path, values):
+    zarr.create_array(path, data=values, chunks=(10, 3000), overwrite=True)
+
+
+def write_in_place(path, values):
+    zarr.open_array(path, mode="a", shape=values.shape, dtype="i8", chunks=(10, 3000))[:] = values
+
+
+def write_attributes(path, values):
+    if not path.exists():
+        zarr.create_array(path, data=VALUES, zarr_format=2)
+    zarr.open_array(path).attrs["scale_factor"] = int(values[0, 0])
+
+
+def write_npy(path, values):
+    with path.open("wb") as file:
+        np.save(file, values)
+
+
+def write_folder(path, values):
+    path.mkdir(exist_ok=True)
+    for number, row in enumerate(values):
+        np.save(path / f"{number}", row)
+
+
+def write_parquet(path, values):
+    pq.write_table(pa.table({"data": values[:, 0]}), path)
+
+
+@pytest.mark.parametrize(
+    "write", [write_zarr, write_in_place, write_attributes, write_npy, write_folder, write_parquet]
+)
+@pytest.mark.parametrize("prefetch", [2, 99])
+def test_data_rewritten_between_epochs_is_never_stale(tmp_path, serve, write, prefetch):
+    write(tmp_path / "a", VALUES)
+    options = {"batch_size": 40, "prefetch": prefetch, "mask_and_scale": True}
+    loader = chunkfeed.Loader("a", server=serve(tmp_path).address, **options)
+    for factor in (1, 0 if write is write_in_place else 3, 2):
+        write(tmp_path / "a", factor * VALUES)
+        assert (values_of(loader).reshape(240, -1) == factor * VALUES[:, :1]).all()
