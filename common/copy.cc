@@ -49,4 +49,14 @@ void FinishColdCopies() {}
 
 #endif
 
+void ScatterCold(Bytes from, std::span<const iovec> into) {
+  for (const iovec& part : into) {
+    const Bytes some = from.first(std::min(from.size(), part.iov_len));
+    CopyCold(static_cast<std::byte*>(part.iov_base), some);
+    from = from.subspan(some.size());
+    if (from.empty()) break;
+  }
+  FinishColdCopies();
+}
+
 }  // namespace chunkfeed

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/uio.h>
+
 #include "common/bytes.h"
 
 namespace chunkfeed {
@@ -9,5 +11,8 @@ namespace chunkfeed {
 // FinishColdCopies before telling another thread or a device about the result.
 void CopyCold(std::byte* to, Bytes from);
 void FinishColdCopies();
+
+// Both, into the front of several buffers.
+void ScatterCold(Bytes from, std::span<const iovec> into);
 
 }  // namespace chunkfeed

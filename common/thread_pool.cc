@@ -1,6 +1,7 @@
 #include "common/thread_pool.h"
 
 #include <pthread.h>
+#include <algorithm>
 
 namespace chunkfeed {
 namespace {
@@ -10,14 +11,27 @@ thread_local const ThreadPool* current_pool = nullptr;
 }  // namespace
 
 void ThreadPool::Post(Task task, Urgency urgency) {
+  bool wake = false;
   {
     const MutexLock lock(mutex_);
-    (urgency == Urgency::kNow ? tasks_ : later_tasks_).push_back(std::move(task));
-    if (tasks_.size() + later_tasks_.size() > idle_ && threads_.size() < limit_ && !finishing_) {
-      threads_.emplace_back([this] { Work(); });
-    }
+    (urgency == Urgency::kNow ? now_ : later_).tasks.push_back(std::move(task));
+    wake = Staff();
   }
-  posted_.notify_one();
+  if (wake) posted_.notify_one();
+}
+
+size_t ThreadPool::Runnable() const {
+  const size_t now = std::min(now_.tasks.size(), limit_ - now_.running);
+  return now + std::min(later_.tasks.size(),
+                        limit_ - std::min(now + now_.running + later_.running, limit_));
+}
+
+// Starts a thread if too few are idle. True if one should be woken.
+bool ThreadPool::Staff() {
+  const size_t runnable = Runnable();
+  if (runnable + now_.running + later_.running > threads_.size() && !finishing_)
+    threads_.emplace_back([this] { Work(); });
+  return runnable > 0;
 }
 
 void ThreadPool::Run(Task task) {
@@ -41,25 +55,33 @@ void ThreadPool::Finish() {
 
 bool ThreadPool::busy() const {
   const MutexLock lock(mutex_);
-  return threads_.size() > idle_ || !tasks_.empty();
+  return now_.running + later_.running > 0 || !now_.tasks.empty();
 }
 
 void ThreadPool::Work() {
   pthread_setname_np(pthread_self(), name_);
   current_pool = this;
-  while (Task task = Take()) task();
+  Queue* queue = nullptr;
+  while (Task task = Take(queue)) task();
 }
 
-Task ThreadPool::Take() {
+// `queue` is that of the task which has ended, if any, and becomes that of the next.
+Task ThreadPool::Take(Queue*& queue) {
   MutexLock lock(mutex_);
-  ++idle_;
-  while (tasks_.empty() && later_tasks_.empty() && !finishing_) lock.Wait(posted_);
-  --idle_;
-  const bool later = !later_tasks_.empty() && (tasks_.empty() || ++taken_ % 64 == 0);
-  std::deque<Task>& queue = later ? later_tasks_ : tasks_;
-  if (queue.empty()) return nullptr;
-  Task task = std::move(queue.front());
-  queue.pop_front();
+  if (queue != nullptr) --queue->running;
+  while (Runnable() == 0) {
+    if (finishing_ && now_.tasks.empty() && later_.tasks.empty()) {
+      posted_.notify_all();
+      return nullptr;
+    }
+    lock.Wait(posted_);
+  }
+  const bool starved = later_.running == 0 && !later_.tasks.empty() && ++taken_ % 64 == 0;
+  queue = now_.tasks.empty() || starved ? &later_ : &now_;
+  Task task = std::move(queue->tasks.front());
+  queue->tasks.pop_front();
+  ++queue->running;
+  if (Staff()) posted_.notify_one();
   return task;
 }
 

@@ -11,7 +11,7 @@ namespace chunkfeed {
 
 using Task = absl::AnyInvocable<void()>;
 
-// Runs tasks in the order posted, on up to `threads` threads that start as needed.
+// Runs tasks in the order posted, up to `threads` at a time, on threads that start as needed.
 // Callers bound the queue: each task stands for work that a quota has admitted.
 //
 // Thread-safe.
@@ -21,7 +21,8 @@ class ThreadPool {
   ThreadPool(const char* name, size_t threads) : name_(name), limit_(threads) {}
   ~ThreadPool() { Finish(); }
 
-  // Work for the future gives way to work that somebody waits for, though not for ever.
+  // Work for the future starts when there is no other, or has been passed over for long. While it
+  // runs it does not count against urgent work, since one large chunk takes many batches' time.
   enum class Urgency : uint8_t { kNow, kLater };
 
   void Post(Task task, Urgency urgency = Urgency::kNow);
@@ -37,18 +38,25 @@ class ThreadPool {
   bool busy() const;
 
  private:
+  struct Queue {
+    std::deque<Task> tasks;
+    size_t running = 0;
+  };
+
+  size_t Runnable() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool Staff() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Work();
-  Task Take();
+  Task Take(Queue*& queue);
 
   const char* const name_;
   const size_t limit_;
   mutable Mutex mutex_;
   std::condition_variable posted_;
-  std::deque<Task> tasks_ ABSL_GUARDED_BY(mutex_);
-  std::deque<Task> later_tasks_ ABSL_GUARDED_BY(mutex_);
+  Queue now_ ABSL_GUARDED_BY(mutex_);
+  Queue later_ ABSL_GUARDED_BY(mutex_);
   uint64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
-  size_t idle_ ABSL_GUARDED_BY(mutex_) = 0;
+
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;
 };
 

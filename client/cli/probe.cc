@@ -67,6 +67,27 @@ Waits Consume(Loader& loader, const ProbeLimits& limits) {
   return waits;
 }
 
+const char* Advice(const Stats& stats, const Server& server) {
+  if (stats.bottleneck == "consumer")
+    return "Nothing to change: batches were ready before they were asked for.";
+  if (stats.bottleneck == "gpu_copy")
+    return "Send fewer bytes to the GPU, with a narrower --dtype or with --select.";
+  if (stats.decode_amplification > 1.5)
+    return "Chunks are decoded many times: raise the daemon's --memory, or shuffle with a smaller "
+           "--shuffle-buffer.";
+  if (stats.bottleneck == "decode")
+    return "Give the daemon more cores, or a --cache that holds the dataset, so that later epochs "
+           "decode nothing.";
+  if (stats.bottleneck == "disk")
+    return "Read less, with --fields or --select; else it needs a faster disk, or more cores if "
+           "the data is in the page cache.";
+  if (server.address.empty() || server.address.starts_with("unix:"))
+    return "Raise --batch-size: batches of 192 KiB or more are written straight into shared "
+           "memory.";
+  return "Send fewer bytes, with a narrower --dtype or with --select; on one host, use a unix: "
+         "address.";
+}
+
 }  // namespace
 
 void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limits) {
@@ -82,6 +103,7 @@ void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limit
     json["median_wait_seconds"] = waits.Quantile(0.5);
     json["p99_wait_seconds"] = waits.Quantile(0.99);
     json["client_cpu_seconds"] = cpu_seconds;
+    json["advice"] = Advice(stats, target.server);
     return fmt::print("{}\n", json.dump(2));
   }
   if (stats.batches == 0) return fmt::print("an epoch has no batches with these options\n");
@@ -93,7 +115,7 @@ void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limit
              1e3 * waits.first(), 1e3 * waits.Quantile(0.5), 1e3 * waits.Quantile(0.99));
   fmt::print("decoding    {:.2f} times for each chunk needed, read with {}\n",
              stats.decode_amplification, stats.reader);
-  fmt::print("bottleneck  {}\n", stats.bottleneck);
+  fmt::print("bottleneck  {}\n\n{}\n", stats.bottleneck, Advice(stats, target.server));
 }
 
 }  // namespace chunkfeed::cli

@@ -1,5 +1,7 @@
 // A Stream RPC over gRPC.
 
+#include <grpcpp/alarm.h>
+
 #include "client/cpp/channel.h"
 
 namespace chunkfeed::client {
@@ -49,7 +51,7 @@ class GrpcCall final : public Call {
     const MutexLock lock(mutex_);
     credit_ = batches;
     credited_at_ = Clock::now();
-    WriteNext();
+    WriteSoon();
   }
 
   void CreditRegions(std::span<const uint64_t> regions) override {
@@ -57,7 +59,7 @@ class GrpcCall final : public Call {
     regions_.insert(regions_.end(), regions.begin(), regions.end());
     credit_sent_ = credit_ += std::ssize(regions);
     credited_at_ = Clock::now();
-    WriteNext();
+    WriteSoon();
   }
 
   void Confirm() override {
@@ -89,7 +91,11 @@ class GrpcCall final : public Call {
       if (got || SecondsSince(start) > 1) since = Clock::now();
       const MutexLock lock(mutex_);
       if (got) {
-        writing_ = !ok;  // after a failure, for good
+        if (tag == &bell_) {
+          ringing_ = false;
+        } else {
+          writing_ = !ok;  // after a failure, for good
+        }
         WriteNext();
       } else if ((batches_received < credit_ || awaits_confirmation_) &&
                  SecondsSince(std::max(since, credited_at_)) >= channel_.server.timeout_seconds) {
@@ -101,6 +107,12 @@ class GrpcCall final : public Call {
   void GiveUp(const absl::Status& reason) {
     given_up_.Update(reason);
     if (!reason.ok()) context_.TryCancel();
+  }
+
+  // Leaves the write to the reading thread, since a trainer waits for whoever gives credit.
+  void WriteSoon() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (writing_ || finished_ || std::exchange(ringing_, true)) return;
+    bell_.Set(&queue_, gpr_inf_past(GPR_CLOCK_MONOTONIC), &bell_);
   }
 
   // gRPC takes one write at a time. Credits that pile up meanwhile go as one.
@@ -154,6 +166,8 @@ class GrpcCall final : public Call {
   std::atomic<bool> awaits_confirmation_ = false;
 
   Mutex mutex_;
+  grpc::Alarm bell_;
+  bool ringing_ ABSL_GUARDED_BY(mutex_) = false;
   bool owes_confirm_ ABSL_GUARDED_BY(mutex_) = false;
   bool writing_ = true;    // also the tag of a write
   bool finished_ = false;  // the reading thread sets it, under the lock

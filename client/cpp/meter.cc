@@ -29,7 +29,12 @@ const char* Meter::Bottleneck() const {
   if (totals_.wait_seconds <= 0.1 * totals_.seconds) return "consumer";
   // A receiver that waits for the GPU stalls the sender too, so it is asked first.
   if (gpu_seconds_ > 0.5 * totals_.wait_seconds) return "gpu_copy";
-  if (network_seconds_ >= disk_seconds_ + decode_seconds_) return "network";
+  // Sockets take megabytes at once, so a slow link may show only as a wait that the daemon did not
+  // cause.
+  const double daemon_seconds = disk_seconds_ + decode_seconds_;
+  const bool unexplained =
+      totals_.transport == "frames" && daemon_seconds < 0.25 * totals_.wait_seconds;
+  if (network_seconds_ >= daemon_seconds || unexplained) return "network";
   return disk_seconds_ > decode_seconds_ ? "disk" : "decode";
 }
 

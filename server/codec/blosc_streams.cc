@@ -17,7 +17,7 @@ namespace {
 
 // Each thread keeps room for one block, outside the budget. Blosc itself chooses up to 1 MiB.
 constexpr int64_t kLargestBlockBytes = 2 * kMiB;
-constexpr int64_t kLeastColdBytes = kMiB;
+constexpr int64_t kLeastColdBytes = 192 * kKiB;
 constexpr int kUnsplitFlag = 0x10;
 
 struct BloscHeader {

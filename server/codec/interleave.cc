@@ -5,12 +5,7 @@
 
 #include <utility>
 #include "common/copy.h"
-
-#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
-#define CF_FOR_EACH_PROCESSOR [[gnu::target_clones("avx2", "default")]]
-#else
-#define CF_FOR_EACH_PROCESSOR
-#endif
+#include "common/vectorize.h"
 
 namespace chunkfeed::server {
 namespace {

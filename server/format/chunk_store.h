@@ -36,6 +36,12 @@ struct Placement {
   int64_t stored_bytes() const { return first.bytes * runs; }
 };
 
+struct UsualFile {
+  int64_t size;
+  std::string front;  // all that comes before the chunk, which has no codecs
+  Placement placement;
+};
+
 // What a chunk is looked up with.
 struct Lookup {
   Bytes index;      // it has passed CheckIndex
@@ -68,6 +74,10 @@ class ChunkStore {
   // The result lies inside the file.
   virtual absl::StatusOr<Placement> Locate(int64_t chunk, FileView& view,
                                            const Lookup& lookup) const = 0;
+
+  // Where a chunk is if its file has that size and begins with those bytes, as most will. It
+  // spares reading a header first. Null if there is no such rule.
+  virtual const UsualFile* Usual() const { return nullptr; }
 
   // What a missing chunk is full of, given the field's own fill value. `no_file` says that
   // PathOf led nowhere.

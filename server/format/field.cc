@@ -67,10 +67,4 @@ absl::Status Field::Decode(const Placement& placement, Bytes stored, MutableByte
   return CodecsOf(placement).Decode(stored, decoded, scratch);
 }
 
-ChunkCell Field::CellAt(int64_t row) const {
-  if (seams) return seams->CellAt(row);
-  const int64_t cell = row / chunk_shape[0];
-  return {cell, cell * chunk_shape[0], std::min((cell + 1) * chunk_shape[0], shape[0])};
-}
-
 }  // namespace chunkfeed::server

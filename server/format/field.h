@@ -72,7 +72,13 @@ struct Field {
 
   int64_t chunks() const { return seams ? seams->chunks() : Product(GridOf(shape, chunk_shape)); }
   ChunkBox BoxOf(int64_t chunk) const;
-  ChunkCell CellAt(int64_t row) const;  // along the first axis
+
+  // Along the first axis.
+  ChunkCell CellAt(int64_t row) const {
+    if (seams) return seams->CellAt(row);
+    const int64_t cell = row / chunk_shape[0];
+    return {cell, cell * chunk_shape[0], std::min((cell + 1) * chunk_shape[0], shape[0])};
+  }
 
   const CodecChain& CodecsOf(const Placement& placement) const {
     return placement.codecs ? *placement.codecs : codecs;

@@ -26,10 +26,18 @@ std::string Contents(const NpyHeader& header) {
 // Each file has its own say about padding, byte order, memory order and compression.
 class SampleStore final : public ChunkStore {
  public:
-  SampleStore(std::shared_ptr<const PathList> paths, NpyHeader first, const ZipEntry* entry)
+  SampleStore(std::shared_ptr<const PathList> paths, NpyHeader first, const ZipEntry* entry,
+              FileView& view)
       : paths_(std::move(paths)),
         first_(std::move(first)),
-        entry_name_(entry == nullptr ? "" : entry->name) {}
+        entry_name_(entry == nullptr ? "" : entry->name) {
+    if (entry != nullptr || first_.data_offset > 4 * kKiB) return;
+    const absl::StatusOr<Placement> placement = SampleStore::Locate(0, view, {});
+    const absl::StatusOr<std::string_view> front = view.Read(0, first_.data_offset);
+    if (placement.ok() && front.ok()) usual_ = {view.size(), std::string(*front), *placement};
+  }
+
+  const UsualFile* Usual() const override { return usual_ ? &*usual_ : nullptr; }
 
   int64_t FileOf(int64_t chunk) const override { return chunk; }
   std::string PathOf(int64_t file) const override { return std::string((*paths_)[file]); }
@@ -69,6 +77,7 @@ class SampleStore final : public ChunkStore {
   const std::shared_ptr<const PathList> paths_;
   const NpyHeader first_;
   const std::string entry_name_;
+  std::optional<UsualFile> usual_;
 };
 
 }  // namespace
@@ -85,7 +94,7 @@ absl::Status OpenNumpySamples(const FileList& files, FileView& view, const ZipDi
                 .file_a_row = true,
                 .names_hash = files.paths->hash(),
                 .folder = files.base,
-                .store = std::make_shared<SampleStore>(files.paths, header, entry)};
+                .store = std::make_shared<SampleStore>(files.paths, header, entry, view)};
     field.shape.insert(field.shape.begin(), files.paths->size());
     if (field.shape.size() > kMaxRank || !CheckedBytes(field.shape, field.type.bytes))
       return Damaged("its shape is too large");

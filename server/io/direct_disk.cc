@@ -15,15 +15,6 @@ constexpr int64_t kAlignment = 4 * kKiB;
 
 int64_t Room(int64_t bytes) { return bytes + 2 * kAlignment; }
 
-void Scatter(Bytes from, std::span<const iovec> into) {
-  for (const iovec& part : into) {
-    const Bytes some = from.first(std::min(from.size(), part.iov_len));
-    CopyCold(static_cast<std::byte*>(part.iov_base), some);
-    from = from.subspan(some.size());
-  }
-  FinishColdCopies();
-}
-
 }  // namespace
 
 DirectDisk::DirectDisk(Disk& inner)
@@ -63,7 +54,7 @@ void DirectDisk::Start(Shelf& shelf, std::unique_ptr<Job> job, std::byte* buffer
   inner_.Read(read.fd, read.offset - before, {&read.aligned, 1},
               [this, &shelf, job = std::move(job), buffer, before](int64_t result) {
                 if (result > 0) result = std::clamp<int64_t>(result - before, 0, job->bytes);
-                if (result > 0) Scatter(Bytes(buffer + before, result), job->into);
+                if (result > 0) ScatterCold(Bytes(buffer + before, result), job->into);
                 std::unique_ptr<Job> next;
                 {
                   const MutexLock lock(mutex_);

@@ -25,9 +25,9 @@ int64_t WallClockNs() {
   return std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
 }
 
-absl::StatusOr<FileStamp> FileStamp::Of(int fd) {
+absl::StatusOr<FileStamp> FileStamp::Of(int fd, const char* path) {
   struct statx facts = {};
-  if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &facts) != 0) {
+  if (statx(fd, path, AT_EMPTY_PATH, STATX_BASIC_STATS | STATX_BTIME, &facts) != 0) {
     return SystemError(errno);
   }
   return FileStamp{

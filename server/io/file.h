@@ -21,7 +21,8 @@ struct FileStamp {
   int64_t changed_ns = 0;  // also moves on chmod and link, and cannot be set back
   int64_t created_ns = 0;  // 0 where the file system does not say
 
-  static absl::StatusOr<FileStamp> Of(int fd);
+  // Of `fd`, or of what a path from that folder leads to.
+  static absl::StatusOr<FileStamp> Of(int fd, const char* path = "");
 
   bool is_folder() const;
   bool SameFile(const FileStamp& other) const {

@@ -107,6 +107,12 @@ absl::StatusOr<FileStamp> Folder::Stamp(const std::string& path) const {
   return FileStamp::Of(descriptor.get());
 }
 
+bool Folder::StillHas(const std::string& path, uint64_t stamp_hash) const {
+  const absl::StatusOr<FileStamp> now =
+      stamp_hash == 0 ? Stamp(path) : FileStamp::Of(descriptor_->get(), path.c_str());
+  return now.ok() ? now->Hash() == stamp_hash : absl::IsNotFound(now.status()) && stamp_hash == 0;
+}
+
 std::optional<File> Folder::TryOpenFile(const std::string& path) const {
   Descriptor descriptor = OpenPlain(descriptor_->get(), path, kReadFlags, RESOLVE_CACHED);
   if (!descriptor.valid()) return std::nullopt;

@@ -32,6 +32,10 @@ class Folder {
   absl::StatusOr<File> OpenFile(const std::string& path) const;
   absl::StatusOr<FileStamp> Stamp(const std::string& path) const;
 
+  // Whether a path that was opened before still has the stamp with this hash, or for 0, is still
+  // absent.
+  bool StillHas(const std::string& path, uint64_t stamp_hash) const;
+
   // Never waits for a disk. Nothing, if it would have to or if anything is unusual.
   std::optional<File> TryOpenFile(const std::string& path) const;
 

@@ -7,6 +7,7 @@
 #include <climits>
 
 #include "absl/container/inlined_vector.h"
+#include "common/copy.h"
 #include "common/size.h"
 
 namespace chunkfeed::server {
@@ -89,6 +90,20 @@ struct MergedRead {
         preadv2(fd, into.data(), static_cast<int>(into.size()), offset, RWF_NOWAIT);
     if (count > 0) Advance(count);
   }
+
+  // Two copies, of which the second writes past the processor's cache, beat the kernel's one.
+  void CopyColdFromPageCache(int fd) {
+    thread_local std::vector<std::byte> room(128 * kKiB);
+    for (bool whole = true; whole && !into.empty();) {
+      const iovec some = {room.data(),
+                          static_cast<size_t>(std::min(std::ssize(room), end - offset))};
+      const ssize_t count = preadv2(fd, &some, 1, offset, RWF_NOWAIT);
+      if (count <= 0) return;
+      ScatterCold(Bytes(room).first(count), into);
+      Advance(count);
+      whole = static_cast<size_t>(count) == some.iov_len;
+    }
+  }
 };
 
 void ReadFromDisk(Disk& disk, std::shared_ptr<Request> request, std::unique_ptr<MergedRead> read) {
@@ -139,13 +154,23 @@ void Reader::Open(const Folder& folder, std::string path, int64_t since_ns, Open
   });
 }
 
-void Reader::Read(const File& file, std::vector<Extent> extents, Done done, bool direct) {
+bool Reader::TryRead(const File& file, int64_t offset, std::span<const iovec> into) const {
+  ssize_t bytes = 0;
+  for (const iovec& part : into) bytes += static_cast<ssize_t>(part.iov_len);
+  return page_cache_first_ &&
+         preadv2(file.fd(), into.data(), static_cast<int>(into.size()), offset, RWF_NOWAIT) ==
+             bytes &&
+         file.CheckUnchanged().ok();
+}
+
+void Reader::Read(const File& file, std::vector<Extent> extents, Done done, Way way) {
   const auto request = std::make_shared<Request>(file, std::move(done));
-  direct = direct && request->TryDirect();
+  const bool direct = way == Way::kDirect && request->TryDirect();
   const int64_t most_bytes = direct ? DirectDisk::kMostBytes : kMaxReadBytes;
   MergedRead read;
   const auto flush = [&] {
-    if (page_cache_first_ && !direct && !read.into.empty()) read.CopyFromPageCache(file.fd());
+    if (page_cache_first_ && !direct && !read.into.empty())
+      way == Way::kCold ? read.CopyColdFromPageCache(file.fd()) : read.CopyFromPageCache(file.fd());
     if (read.into.empty()) return;
     ReadFromDisk(direct ? direct_disk_ : *disk_, request,
                  std::make_unique<MergedRead>(std::exchange(read, {})));

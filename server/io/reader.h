@@ -32,6 +32,12 @@ class Reader {
   using Opened = absl::AnyInvocable<void(absl::StatusOr<std::optional<File>>)>;
   using Done = absl::AnyInvocable<void(absl::Status)>;
 
+  enum class Way : uint8_t {
+    kUsual,
+    kCold,    // the memory is not in the processor's cache, and will not be read soon
+    kDirect,  // past the page cache, where the file system allows
+  };
+
   // Without `page_cache_first` every read goes to the disk, as tests of a disk need.
   explicit Reader(std::unique_ptr<Disk> disk, bool page_cache_first = true)
       : page_cache_first_(page_cache_first), disk_(std::move(disk)) {}
@@ -42,8 +48,11 @@ class Reader {
   // Fills every extent or fails, and fails too if the file was written meanwhile.
   // Extents may come in any order and overlap in the file; neighbours are read as one.
   // The file and the memory must last until `done`, after which neither is touched.
-  // `direct` passes the page cache by, where the file system allows.
-  void Read(const File& file, std::vector<Extent> extents, Done done, bool direct = false);
+
+  void Read(const File& file, std::vector<Extent> extents, Done done, Way way = Way::kUsual);
+
+  // Fills `into` from the page cache, if that has it all and the file is unchanged. Never waits.
+  bool TryRead(const File& file, int64_t offset, std::span<const iovec> into) const;
 
   // Runs a task that may wait for a device, on another thread.
   void Wait(Task task) { waiters_.Post(std::move(task)); }

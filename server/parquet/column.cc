@@ -46,12 +46,17 @@ int64_t ReadAll(parquet::ColumnReader& untyped, std::span<const std::byte> null_
   const auto rows = static_cast<int64_t>(output.size() / sizeof(Out));
   for (int64_t row = 0, count = 0; row < rows; row += count) {
     int64_t present = 0;
-    count = reader.ReadBatch(std::min(kStep, rows - row), levels.data(), nullptr, values.data(),
-                             &present);
+    std::byte* to = &output[row * sizeof(Out)];
+
+    const bool in_place =
+        std::is_same_v<Out, Stored> && reinterpret_cast<uintptr_t>(to) % sizeof(Out) == 0;
+    count = reader.ReadBatch(std::min(kStep, rows - row), levels.data(), nullptr,
+                             in_place ? reinterpret_cast<Stored*>(to) : values.data(), &present);
     if (count <= 0)
       throw std::runtime_error("it ends after " + std::to_string(row) + " of its " +
                                std::to_string(rows) + " rows");
-    std::byte* to = &output[row * sizeof(Out)];
+    if (in_place && present == count) continue;
+    if (in_place) std::memcpy(values.data(), to, present * sizeof(Stored));
     const auto store = [to](int64_t i, Out value) {
       std::memcpy(to + i * sizeof value, &value, sizeof value);
     };

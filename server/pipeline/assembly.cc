@@ -4,6 +4,7 @@
 
 #include "server/pipeline/bundle_load.h"
 #include "server/pipeline/fetch.h"
+#include "server/pipeline/quick_fetch.h"
 #include "server/pipeline/spread.h"
 
 namespace chunkfeed::server {
@@ -62,7 +63,8 @@ void Assembly::Start(std::shared_ptr<StreamContext> context, std::vector<Part> p
   };
   Spread(context->engine.workers, assembly->urgency(), std::move(files), weigh,
          [assembly](std::vector<FileVisits> some) {
-           for (FileVisits& file : some) Fetch(assembly, std::move(file));
+           for (FileVisits& file : QuickFetch(*assembly, std::move(some)))
+             Fetch(assembly, std::move(file));
          });
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <deque>
 
+#include "common/copy.h"
 #include "common/hash.h"
+#include "server/kernels/kernels.h"
 #include "server/pipeline/gather.h"
 #include "server/pipeline/memory_pool.h"
 
@@ -114,7 +116,40 @@ std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
   bundle->view.axes = {{one, 0, false}, {Picks::Range(0, 1, record_bytes)}};
   bundle->every_row = {Picks::Range(0, 1, length), one};
   const std::optional<int64_t> bytes = CheckedBytes(bundle->field.chunk_shape, 1);
-  return bytes && MemoryPool::Charge(*bytes) <= most_bytes ? std::move(bundle) : nullptr;
+  return bytes && MemoryPool::Charge(*bytes) +
+                          MemoryPool::Charge(std::min(*bytes, kSliceBytes + record_bytes)) <=
+                      most_bytes
+             ? std::move(bundle)
+             : nullptr;
+}
+
+void Bundle::Weave(const std::byte* columns, MutableBytes records) const {
+  const int64_t pitch = record_bytes();
+  const int64_t rows = std::ssize(records) / pitch;
+  std::vector<int64_t> edges;
+  std::ranges::copy_if(offsets, std::back_inserter(edges),
+                       [](int64_t offset) { return offset >= 0; });
+  edges.push_back(pitch);
+  const int64_t tile_rows = std::max<int64_t>(kTileBytes / pitch / 32 * 16, 1);
+  std::vector<std::byte> tile(tile_rows * pitch);
+  for (int64_t row = 0; row < rows; row += tile_rows) {
+    const int64_t count = std::min(tile_rows, rows - row);
+    // Neighbours of one width are a matrix.
+    for (size_t first = 0, end = 1; end < edges.size(); first = end++) {
+      const int64_t width = edges[end] - edges[first];
+      const std::byte* from = columns + edges[first] * rows + row * width;
+      if (width > 8 || !std::has_single_bit<uint64_t>(width)) {
+        for (int64_t i = 0; i < count; ++i)
+          std::memcpy(&tile[i * pitch + edges[first]], from + i * width, width);
+        continue;
+      }
+      while (end + 1 < edges.size() && edges[end + 1] - edges[end] == width) ++end;
+      Transpose(from, rows * width, &tile[edges[first]], pitch, static_cast<int64_t>(end - first),
+                count, width);
+    }
+    CopyCold(&records[row * pitch], Bytes(tile).first(count * pitch));
+  }
+  FinishColdCopies();
 }
 
 absl::Status Unbundle(const Sampling& sampling, const Bundle& bundle, Bytes records,

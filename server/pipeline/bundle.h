@@ -11,6 +11,9 @@ namespace chunkfeed::server {
 // cache miss for its record and not for each value. It stands as one more field, whose
 // chunks are made from theirs. Immutable.
 struct Bundle {
+  // A chunk is built from slices of this size, which stay in the second cache.
+  static constexpr int64_t kSliceBytes = 512 * kKiB;
+
   // Null unless the stream has enough such fields, and a chunk would take at most `most_bytes`.
   static std::unique_ptr<const Bundle> Plan(const Sampling& sampling,
                                             std::span<const FieldPlan> plans, int64_t most_bytes);
@@ -23,6 +26,9 @@ struct Bundle {
   // For each of the sampling's fields, where it lies in a record, or -1.
   std::vector<int64_t> offsets;
   bool has(size_t index) const { return offsets[index] >= 0; }
+
+  // Fills `records` from as many rows of each field, which lie field after field in `columns`.
+  void Weave(const std::byte* columns, MutableBytes records) const;
 
   // For each field in it, a view of whole rows. Sample n of `every_row` is stored row n.
   std::vector<View> row_views;

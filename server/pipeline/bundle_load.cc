@@ -7,9 +7,6 @@
 namespace chunkfeed::server {
 namespace {
 
-// Of records that stay in the second cache while each field writes its values.
-constexpr int64_t kSliceBytes = 256 * kKiB;
-
 // Fills one chunk, a slice at a time, and publishes it when the last task lets go.
 class Build : public std::enable_shared_from_this<Build> {
  public:
@@ -38,42 +35,59 @@ class Build : public std::enable_shared_from_this<Build> {
   void Start() {
     const int64_t bytes = rows_ * bundle_.record_bytes();
     context_->engine.bundles.Take(
-        MemoryPool::Charge(bytes), [self = shared_from_this(), bytes](Quota::Permit permit) {
+        MemoryPool::Charge(bytes) + MemoryPool::Charge(SliceRows() * bundle_.record_bytes()),
+        [self = shared_from_this(), bytes](Quota::Permit permit) {
           Engine& engine = self->context_->engine;
           self->permit_ = std::move(permit);
           self->abandoned_ = self->context_->cancelled() && engine.cache.Abandon(self->key_);
           if (self->abandoned_) return;
-          engine.memory.Take({bytes}, [self](absl::StatusOr<std::vector<Buffer>> buffers) {
-            self->status_ = buffers.status();
-            if (!buffers.ok()) return;
-            self->buffer_ = std::move(buffers->front());
-            self->FillFrom(0);
-          });
+          engine.memory.Take({bytes, self->SliceRows() * self->bundle_.record_bytes()},
+                             [self](absl::StatusOr<std::vector<Buffer>> buffers) {
+                               self->status_ = buffers.status();
+                               if (!buffers.ok()) return;
+                               self->buffer_ = std::move(buffers->front());
+                               self->columns_ = std::move(buffers->back());
+                               self->FillFrom(0);
+                             });
         });
   }
 
  private:
+  int64_t SliceRows() const {
+    return std::clamp<int64_t>(Bundle::kSliceBytes / bundle_.record_bytes(), 1, rows_);
+  }
+
   // The first slice loads the fields' chunks, all at once. The rest find them claimed.
   void FillFrom(int64_t row) {
-    const int64_t record_bytes = bundle_.record_bytes();
-    std::vector<int64_t> samples(
-        std::min(rows_ - row, std::max<int64_t>(kSliceBytes / record_bytes, 1024)));
+    std::vector<int64_t> samples(std::min(rows_ - row, SliceRows()));
     std::iota(samples.begin(), samples.end(), first_row_ + row);
     const Samples listed(samples);
     std::vector<Part> parts;
     for (size_t i = 0; i < bundle_.offsets.size(); ++i) {
       if (!bundle_.has(i)) continue;
       const Source source = {context_->field(i), bundle_.row_views[i], {&bundle_.every_row, 1}};
+      const int64_t item_bytes = source.field.type.bytes;
       const Target target =
-          WholeTarget(i, source.view, source.field.type.bytes, bundle_.offsets[i], record_bytes);
-      parts.push_back(PlanPart(source, target, listed, &buffer_.bytes()[row * record_bytes],
-                               [](int64_t) { return 0; }));
+          WholeTarget(i, source.view, item_bytes, bundle_.offsets[i] * std::ssize(samples),
+                      source.view.elements() * item_bytes);
+      parts.push_back(
+          PlanPart(source, target, listed, columns_.bytes().data(), [](int64_t) { return 0; }));
     }
-    auto done = [self = shared_from_this(), next = row + std::ssize(samples)](const auto& result) {
+    auto done = [self = shared_from_this(), row,
+                 next = row + std::ssize(samples)](const auto& result) {
       self->status_ = result.status();
-      if (!result.ok() || next == self->rows_) return;
-      self->context_->engine.workers.Post([self, next] { self->FillFrom(next); },
-                                          ThreadPool::Urgency::kLater);
+      if (!result.ok()) return;
+      auto go_on = [self, row, next] {
+        const Clock::time_point start = Clock::now();
+        const int64_t bytes = self->bundle_.record_bytes();
+        self->bundle_.Weave(self->columns_.bytes().data(),
+                            self->buffer_.bytes().subspan(row * bytes, (next - row) * bytes));
+        self->context_->decode_seconds += SecondsSince(start);
+        if (next < self->rows_)
+          self->context_->engine.workers.Post([self, next] { self->FillFrom(next); },
+                                              ThreadPool::Urgency::kLater);
+      };
+      self->context_->engine.workers.Run(go_on);
     };
     Assembly::Start(context_, std::move(parts), std::move(done), claimant_);
   }
@@ -87,6 +101,7 @@ class Build : public std::enable_shared_from_this<Build> {
   int64_t rows_;
   Quota::Permit permit_;
   Buffer buffer_;
+  Buffer columns_;  // one slice, field after field
   absl::Status status_;
   bool abandoned_ = false;
 };

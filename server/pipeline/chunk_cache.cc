@@ -39,6 +39,25 @@ std::vector<ChunkRef> ChunkCache::Find(Claimant& claimant, size_t field,
   return chunks;
 }
 
+std::shared_ptr<const ChunkTable> ChunkCache::Table(Claimant& claimant, size_t field, int64_t begin,
+                                                    int64_t end, ShapeView strides, bool fresh) {
+  const MutexLock lock(mutex_);
+  claimant.active_at_ = evictions_;
+  std::shared_ptr<const ChunkTable>& known = claimant.tables_[field];
+  if (known != nullptr && known->group_end == end && !fresh) return known;
+  auto table = std::make_shared<ChunkTable>(ChunkTable{end});
+  for (auto& [name, claim] : claimant.claims_) {
+    const ChunkRef& chunk = claim.entry->chunk;
+    if (name.first != field || chunk == nullptr || claim.last_use.position < begin ||
+        chunk->cover || !std::ranges::equal(chunk->strides, strides))
+      continue;
+    Extend(claimant, name, claim, {end - 1, INT64_MAX});
+    table->addresses[name.second] = chunk->buffer.bytes().data();
+    table->chunks.push_back(chunk);
+  }
+  return known = std::move(table);
+}
+
 bool ChunkCache::Want(Claimant& claimant, Name name, const Key& key, Moment last_use, Ready ready) {
   ChunkRef chunk;
   {
@@ -147,6 +166,7 @@ ChunkCache::Entry& ChunkCache::Unclaim(Claimant& claimant, Name name) {
   const Claimant::Claim claim = claimant.claims_.extract(name).mapped();
   Entry& entry = *claim.entry;
   if (entry.chunk != nullptr) {
+    if (!claimant.tables_.empty()) claimant.tables_.clear();
     claimant.schedule_.erase(claim.scheduled);
     claimant.bytes_ -= entry.chunk->buffer.charge();
   }

@@ -21,6 +21,14 @@ struct Chunk {
 };
 using ChunkRef = std::shared_ptr<const Chunk>;
 
+// One field's chunks that a stream holds for a group, so that short rows can be found without a
+// lock or a count for each chunk. Immutable.
+struct ChunkTable {
+  int64_t group_end = 0;
+  absl::flat_hash_map<int64_t, const std::byte*> addresses;  // by number
+  std::vector<ChunkRef> chunks;
+};
+
 // Decoded chunks, shared by every stream. A chunk is decoded once however many ask for
 // it. A stream claims a chunk until its last use. Unclaimed chunks are kept up to a limit
 // and evicted first; after them go those whose use seems furthest away.
@@ -58,6 +66,8 @@ class ChunkCache {
 
     absl::flat_hash_map<Name, Claim> claims_;
     Schedule schedule_;
+    // By field. They go when any claim does, so that they keep no chunk from being evicted.
+    absl::flat_hash_map<size_t, std::shared_ptr<const ChunkTable>> tables_;
     Moment now_;
     int64_t bytes_ = 0;
     int64_t active_at_ = 0;  // in evictions
@@ -77,6 +87,11 @@ class ChunkCache {
   // For each visit, its chunk if the stream has claimed that before and it is there, or null.
   // This spares opening its file to learn the key.
   std::vector<ChunkRef> Find(Claimant& claimant, size_t field, std::span<const Visit> visits);
+
+  // The whole chunks with these `strides` that the stream has claimed for positions from
+  // `begin` on, and now claims until `end`. With `fresh` it is made anew, and has any latecomers.
+  std::shared_ptr<const ChunkTable> Table(Claimant& claimant, size_t field, int64_t begin,
+                                          int64_t end, ShapeView strides, bool fresh);
 
   // Claims a chunk, and calls `ready` now or when it is published. If the result is
   // true, loading it is up to the caller, who must then call Publish or Abandon.

@@ -30,6 +30,9 @@ struct Cut {
 
   // Its bytes, any chunks that it may borrow, and the records that assembling it takes.
   int64_t cost = 0;
+
+  // Whether its destination is too large to stay in the processor's cache.
+  bool cold() const { return (memory != nullptr ? std::ssize(memory->bytes) : cost) >= 8 * kMiB; }
 };
 
 // Cuts a rank's rows into pieces, whatever the batch size. No piece spans two groups of

@@ -88,10 +88,7 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
 
   // Chooses each visit's way. It waits for nothing, since its caller may hold the index.
   void Route(Placements& placements) {
-    // The page cache already keeps uncompressed data, but only this cache can lend it.
-    const bool for_others = field_.codecs.empty()
-                                ? part_.may_borrow && context_.keeps_plain && context_.fits_cache()
-                                : context_.fits_cache() || context_.IsShared();
+    const bool for_others = context_.KeepsForOthers(part_);
     file_->direct = placements[0].ok() && context_.ReadsDirectly(*placements[0]);
     std::vector<Extent> extents;
     std::vector<ChunkLoad> loads;
@@ -148,11 +145,14 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
   }
 
   void ReadIntoPlace(std::vector<Extent> extents) {
-    file_->Read(std::move(extents), [self = shared_from_this()](const absl::Status& status) {
-      for (const Visit* visit : self->read_in_place_) {
-        status.ok() ? self->assembly_->Finish() : self->file_->Fail(*visit, status);
-      }
-    });
+    file_->Read(
+        std::move(extents),
+        [self = shared_from_this()](const absl::Status& status) {
+          for (const Visit* visit : self->read_in_place_) {
+            status.ok() ? self->assembly_->Finish() : self->file_->Fail(*visit, status);
+          }
+        },
+        part_.cold);
   }
 
   // False if the visit has been dealt with, or waits for another's load.

@@ -33,10 +33,7 @@ bool Journal::Confirm(const Dataset& old, const Dataset& fresh) {
   }
   return std::ranges::all_of(std::exchange(versions_, {}), [&](const auto& noted) {
     const Field& field = fields[noted.first.first];
-    const absl::StatusOr<FileStamp> now =
-        field.folder->Stamp(field.store->PathOf(noted.first.second));
-    return now.ok() ? now->Hash() == noted.second
-                    : absl::IsNotFound(now.status()) && noted.second == 0;
+    return field.folder->StillHas(field.store->PathOf(noted.first.second), noted.second);
   });
 }
 

@@ -2,7 +2,7 @@
 
 namespace chunkfeed::server {
 
-void OpenFile::Read(std::vector<Extent> extents, Reader::Done done) const {
+void OpenFile::Read(std::vector<Extent> extents, Reader::Done done, bool cold) const {
   int64_t bytes = 0;
   for (const Extent& extent : extents) bytes += std::ssize(extent.into);
   auto then = [&stream = context(), bytes, start = Clock::now(),
@@ -14,7 +14,10 @@ void OpenFile::Read(std::vector<Extent> extents, Reader::Done done) const {
       done(std::move(status));
     });
   };
-  engine().reader->Read(file, std::move(extents), std::move(then), direct);
+  engine().reader->Read(file, std::move(extents), std::move(then),
+                        direct ? Reader::Way::kDirect
+                        : cold ? Reader::Way::kCold
+                               : Reader::Way::kUsual);
 }
 
 }  // namespace chunkfeed::server

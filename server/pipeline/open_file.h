@@ -31,7 +31,7 @@ struct OpenFile {
 
   // Reader::Read, with the stream's counters kept and `done` called on a worker.
   // `done` must hold a reference to this.
-  void Read(std::vector<Extent> extents, Reader::Done done) const;
+  void Read(std::vector<Extent> extents, Reader::Done done, bool cold = false) const;
 };
 
 }  // namespace chunkfeed::server

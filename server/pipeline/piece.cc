@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include "server/pipeline/short_rows.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -37,10 +38,11 @@ struct Work {
   std::vector<Part> parts;
   // For the fields in the stream's bundle: the piece's records, and where their values go.
   Buffer records;
-  std::vector<Part> bundled;
+  std::vector<std::pair<Target, std::byte*>> bundle_targets;
+  std::vector<Part> bundled;  // unless they could be moved at once
 };
 
-void PlanSlab(const StreamContext& context, const Order& order, const Cut& cut, const Slab& slab,
+void PlanSlab(StreamContext& context, const Order& order, const Cut& cut, const Slab& slab,
               std::byte* destination, Work& work) {
   const Output& output = context.sampling.outputs[slab.output];
   for (const Member& member : output.members) {
@@ -51,14 +53,15 @@ void PlanSlab(const StreamContext& context, const Order& order, const Cut& cut, 
       return LastPosition(context, order, cut, member.field, chunk);
     };
     if (context.is_bundled(member.field)) {
-      work.bundled.push_back(PlanPart(source, *target, Samples(std::span(cut.samples).first(1)),
-                                      destination, last_use));
+      work.bundle_targets.emplace_back(*target, destination);
       continue;
     }
+    if (context.has_short_rows(member.field) && GatherShortRows(context, cut, *target, destination))
+      continue;
     Part& part =
         work.parts.emplace_back(PlanPart(source, *target, work.samples, destination, last_use));
     const FieldPlan& plan = context.plans[member.field];
-    part.cold = (cut.memory != nullptr ? std::ssize(cut.memory->bytes) : cut.cost) >= 8 * kMiB;
+    part.cold = cut.cold();
     part.may_borrow = cut.may_borrow && cut.memory == nullptr && plan.lends;
     if (!plan.repeats) continue;
     for (Visit& visit : part.visits)
@@ -66,8 +69,34 @@ void PlanSlab(const StreamContext& context, const Order& order, const Cut& cut, 
   }
 }
 
-// Lays the piece out, writes the sample numbers, and plans the rest.
-void Plan(const StreamContext& context, const Order& order, std::span<const int64_t> array_offsets,
+void PlanBundle(StreamContext& context, const Order& order, const Cut& cut, Work& work) {
+  const size_t index = context.bundle_index();
+  std::vector<RowMove> moves;
+  for (const auto& [target, destination] : work.bundle_targets) {
+    const auto move = RowMoveOf(context.source(target.field), target,
+                                context.bundle->offsets[target.field], destination);
+    if (move) moves.push_back(*move);
+  }
+  // Many short moves for each row are slower than a pass for each over the records.
+  const bool at_once = moves.size() == work.bundle_targets.size() && cut.slabs.size() <= 8;
+  if (context.has_short_rows(index) && at_once && MoveShortRows(context, cut, index, moves)) return;
+  for (const auto& [target, destination] : work.bundle_targets) {
+    work.bundled.push_back(PlanPart(context.source(target.field), target,
+                                    Samples(std::span(cut.samples).first(1)), destination,
+                                    [](int64_t) { return 0; }));
+  }
+  const Target target =
+      WholeTarget(index, context.bundle->view, 1, 0, context.bundle->record_bytes());
+  std::byte* records = work.records.bytes().data();
+  if (context.has_short_rows(index) && !at_once && GatherShortRows(context, cut, target, records))
+    return;
+  work.parts.push_back(
+      PlanPart(context.source(index), target, work.samples, records,
+               [&](int64_t chunk) { return LastPosition(context, order, cut, index, chunk); }));
+}
+
+// Lays the piece out, writes the sample numbers and any short rows, and plans the rest.
+void Plan(StreamContext& context, const Order& order, std::span<const int64_t> array_offsets,
           const Cut& cut, Piece& piece, Work& work) {
   MutableBytes rest = piece.buffer.bytes();
   const auto add_segment = [&](size_t output, int64_t offset, size_t bytes) {
@@ -89,14 +118,7 @@ void Plan(const StreamContext& context, const Order& order, std::span<const int6
     PlanSlab(context, order, cut, slab,
              add_segment(slab.output, offset, SlabBytes(context, cut, slab)), work);
   }
-  if (context.bundle != nullptr) {
-    const size_t index = context.bundle_index();
-    const Target target =
-        WholeTarget(index, context.bundle->view, 1, 0, context.bundle->record_bytes());
-    work.parts.push_back(
-        PlanPart(context.source(index), target, work.samples, work.records.bytes().data(),
-                 [&](int64_t chunk) { return LastPosition(context, order, cut, index, chunk); }));
-  }
+  if (context.bundle != nullptr) PlanBundle(context, order, cut, work);
   if (cut.ends_rows) {
     const size_t fields = context.sampling.outputs.size() - 2;
     const Bytes indices = std::as_bytes(std::span(cut.samples));
@@ -141,12 +163,14 @@ void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& o
         .buffer = std::move(buffers->front()), .memory = cut.memory, .ends_batch = cut.ends_batch};
     Work work{.samples = Samples(cut.samples),
               .records = buffers->size() > 1 ? std::move(buffers->back()) : Buffer()};
+    const Clock::time_point planned_from = Clock::now();
     Plan(*context, order, array_offsets, cut, piece, work);
+    context->decode_seconds += SecondsSince(planned_from);
     std::vector<Part> parts = std::move(work.parts);
     auto assembled = [&context = *context, piece = std::move(piece), work = std::move(work),
                       done = std::move(done)](absl::StatusOr<std::vector<Loan>> loans) mutable {
       absl::Status status = loans.status();
-      if (status.ok() && context.bundle != nullptr) {
+      if (status.ok() && !work.bundled.empty()) {
         const Clock::time_point start = Clock::now();
         status = Unbundle(context.sampling, *context.bundle, work.records.bytes(), work.bundled);
         context.decode_seconds += SecondsSince(start);

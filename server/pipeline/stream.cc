@@ -77,7 +77,11 @@ Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
       finish_(std::move(options.finish)),
       cutter_(*context_, order_, steps_),
       lookahead_(context_, order_),
-      window_pieces_(kLeastWindow + static_cast<int64_t>(engine.options.threads)) {}
+      // Pieces in a client's memory have no buffers to keep warm.
+      least_window_(kLeastWindow + (array_offsets_.empty()
+                                        ? 0
+                                        : 4 * static_cast<int64_t>(engine.options.threads))),
+      window_pieces_(least_window_ + static_cast<int64_t>(engine.options.threads)) {}
 
 void Stream::Credit(int64_t batches) {
   const MutexLock lock(mutex_);
@@ -216,7 +220,7 @@ absl::StatusOr<std::shared_ptr<const Piece>> Stream::Next(Clock::time_point dead
     if (context_->cancelled()) return absl::CancelledError("the stream was cancelled");
     const bool assembling = !slots_.empty();
     if (assembling && !waited && held_pieces_ >= window_pieces_) {
-      window_pieces_ = std::min(window_pieces_ + window_pieces_ / 2, kMostWindow);
+      window_pieces_ = std::min(window_pieces_ + window_pieces_ / 2, least_window_ + kMostWindow);
       Wake();
     }
     waited = true;
@@ -232,7 +236,7 @@ absl::StatusOr<std::shared_ptr<const Piece>> Stream::Next(Clock::time_point dead
   }
   if (!slots_.front().result->ok()) return slots_.front().result->status();
   if (!waited && slots_.size() > 1 && slots_[1].result) {
-    window_pieces_ = std::max(window_pieces_ - 1, kLeastWindow);
+    window_pieces_ = std::max(window_pieces_ - 1, least_window_);
   }
   Slot slot = std::move(slots_.front());
   slots_.pop_front();

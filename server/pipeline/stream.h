@@ -83,6 +83,7 @@ class Stream final : public PieceSource, public std::enable_shared_from_this<Str
   // These belong to the one task that is cutting.
   Cutter cutter_;
   Lookahead lookahead_;
+  const int64_t least_window_;
 
   mutable Mutex mutex_;
   std::condition_variable changed_;

@@ -1,6 +1,7 @@
 #include "server/pipeline/stream_context.h"
 
 #include "common/hash.h"
+#include "server/pipeline/short_rows.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -36,6 +37,16 @@ StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, in
     bytes += static_cast<double>(sampling.usages[i].all_chunks) *
              static_cast<double>(MemoryPool::Charge(plans[i].held_bytes));
   }
+  // A table holds all its chunks while it is in use, which would upset eviction.
+  const bool has_room = sampling.rule.shuffle && !costs.splits_samples() &&
+                        WorkingBytes(sampling, plans) <= engine.chunk_room() / 2;
+  for (size_t i = 0; i <= plans.size(); ++i) {
+    short_rows_.push_back(
+        has_room &&
+        (is_bundle(i) ? bundle != nullptr
+                      : plans[i].keeps && sampling.usages[i].shared && !plans[i].resident) &&
+        HasShortRows(source(i)));
+  }
   fits_cache_ = bytes <= static_cast<double>(engine.options.cache_bytes);
   sampled_one_in_ = chunks / kMaxTrackedChunks + 1;
   needed_ = std::vector<std::atomic<uint64_t>>(chunks / sampled_one_in_ / 64 + 1);
@@ -61,6 +72,21 @@ void StreamContext::OpenFile(size_t field_index, int64_t file, Reader::Opened op
                         journal.Note(field_index, file, result);
                         opened(std::move(result));
                       });
+}
+
+std::optional<File> StreamContext::TryOpenFile(size_t field_index, int64_t file) {
+  const Field& own = field(field_index);
+  absl::StatusOr<std::optional<File>> opened = own.folder->TryOpenFile(own.store->PathOf(file));
+  if (!opened->has_value() || (*opened)->stamp().WrittenAfter(journal.since_ns()))
+    return std::nullopt;
+  journal.Note(field_index, file, opened);
+  return *std::move(opened);
+}
+
+bool StreamContext::KeepsForOthers(const Part& part) const {
+  // The page cache already keeps uncompressed data, but only this cache can lend it.
+  if (field(part.target.field).codecs.empty()) return part.may_borrow && keeps_plain && fits_cache_;
+  return fits_cache_ || engine.IsShared(interest_);
 }
 
 bool StreamContext::ReadsDirectly(const Placement& placement) const {

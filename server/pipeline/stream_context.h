@@ -34,12 +34,16 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
   void Cancel();
   bool cancelled() const { return cancelled_; }
 
+  // Whether GatherShortRows is for a field, or the bundle.
+  bool has_short_rows(size_t index) const { return short_rows_[index]; }
+
   // Whether a chunk that this stream uses once may serve a later epoch, or another stream.
-  bool fits_cache() const { return fits_cache_; }
-  bool IsShared() const { return engine.IsShared(interest_); }
+  bool KeepsForOthers(const Part& part) const;
 
   // Reader::Open, for one of a field's files.
   void OpenFile(size_t field_index, int64_t file, Reader::Opened opened);
+  // Nothing if it would have to wait, or would fail.
+  std::optional<File> TryOpenFile(size_t field_index, int64_t file);
 
   // Whether the page cache could not hold the stream's data, going by this chunk's compression.
   bool ReadsDirectly(const Placement& placement) const;
@@ -68,6 +72,7 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
 
  private:
   const uint64_t interest_;
+  std::vector<bool> short_rows_;
   bool fits_cache_ = false;
   double all_bytes_ = 0;  // decoded, of the chunks that the samples touch
   std::atomic<bool> cancelled_ = false;

@@ -47,6 +47,13 @@ Order::Members Order::MembersOf(int64_t group) const {
   block_order_.Fill(FirstRank(group), members.blocks_);
   for (const int64_t block : members.blocks_)
     members.starts_.push_back(members.size() + blocks_->SizeOf(block));
+  for (size_t i = 0; !indices_ && i < members.blocks_.size(); ++i) {
+    const int64_t last = members.starts_[i + 1] - members.starts_[i] - 1;
+    members.firsts_.push_back(blocks_->SampleAt(members.blocks_[i], 0));
+    if (blocks_->SampleAt(members.blocks_[i], last) == members.firsts_.back() + last) continue;
+    members.firsts_.clear();
+    break;
+  }
   members.order_ = Permutation(members.size(), Extend(Extend(key_, kWithinGroup), group));
   return members;
 }
@@ -88,7 +95,9 @@ void Order::Members::Fill(int64_t first, std::span<int64_t> samples) const {
                                            std::ssize(blocks_));
     next += (*next <= sample ? 1 : 0) - (next[-1] > sample ? 1 : 0);
     if (*next <= sample || next[-1] > sample) next = std::ranges::upper_bound(starts_, sample);
-    sample = all_->SampleAt(blocks_[next - starts_.begin() - 1], sample - next[-1]);
+    const int64_t rank = next - starts_.begin() - 1;
+    sample = firsts_.empty() ? all_->SampleAt(blocks_[rank], sample - next[-1])
+                             : firsts_[rank] + sample - next[-1];
   }
 }
 

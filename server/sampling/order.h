@@ -67,6 +67,7 @@ class Order {
     const Blocks* all_ = nullptr;
     Permutation order_{0, 0};
     std::vector<int64_t> blocks_;
+    std::vector<int64_t> firsts_;        // each block's first sample, if all have consecutive ones
     std::vector<int64_t> starts_ = {0};  // of each block, and then the size
   };
 

@@ -4,8 +4,27 @@
 #include <bit>
 
 #include "common/hash.h"
+#include "common/vectorize.h"
 
 namespace chunkfeed::server {
+
+namespace {
+
+// Round by round, so that the processor overlaps the values' multiplications.
+CF_FOR_EACH_PROCESSOR void Encrypt(std::span<uint64_t> values, std::span<const uint64_t> keys,
+                                   int low_bits, uint64_t high_mask) {
+  const uint64_t low_mask = (uint64_t{1} << low_bits) - 1;
+  for (size_t round = 0; round < keys.size(); round += 2) {
+    const uint64_t high_key = keys[round];
+    const uint64_t low_key = keys[round + 1];
+    for (uint64_t& value : values) {
+      value ^= (Mix(high_key + (value & low_mask)) & high_mask) << low_bits;
+      value ^= Mix(low_key + (value >> low_bits)) & low_mask;
+    }
+  }
+}
+
+}  // namespace
 
 Permutation::Permutation(int64_t size, uint64_t key) : size_(size) {
   // Narrower halves would make some orders of a few samples likelier than others.
@@ -16,19 +35,8 @@ Permutation::Permutation(int64_t size, uint64_t key) : size_(size) {
   for (size_t round = 0; round < kRounds; ++round) keys_[round] = Extend(key, round);
 }
 
-// Round by round, so that the processor overlaps the values' multiplications.
 void Permutation::EncryptAll(std::span<uint64_t> values) const {
-  const int low_bits = low_bits_;
-  const uint64_t low_mask = low_mask_;
-  const uint64_t high_mask = high_mask_;
-  for (size_t round = 0; round < kRounds; round += 2) {
-    const uint64_t high_key = keys_[round];
-    const uint64_t low_key = keys_[round + 1];
-    for (uint64_t& value : values) {
-      value ^= (Mix(high_key + (value & low_mask)) & high_mask) << low_bits;
-      value ^= Mix(low_key + (value >> low_bits)) & low_mask;
-    }
-  }
+  Encrypt(values, keys_, low_bits_, high_mask_);
 }
 
 int64_t Permutation::operator()(int64_t index) const {

@@ -67,6 +67,14 @@ TEST_F(Cuda, DeliversEveryByteOnAnyStream) {
   EXPECT_EQ(transport_, "shared_memory");
 }
 
+TEST_F(Cuda, SlowCopiesAreTheBottleneck) {
+  cuda::SlowDown(50);
+  Loader loader(DataPath("wide.npy"), {.batch_size = 3, .device = "cuda:0", .prefetch = 2});
+  for (const Batch& batch : loader) Launch(nullptr, batch);
+  ExpectAllRight();
+  EXPECT_EQ(loader.stats().bottleneck, "gpu_copy");
+}
+
 TEST_F(Cuda, TakesFramesWhereSharedMemoryCannotBeLocked) {
   cuda::RefuseRegistration();
   Train(cuda::NewStream());

@@ -1,8 +1,12 @@
 #include "tests/fuzz/targets.h"
 
+#include <blosc.h>
+
 #include <array>
+#include <utility>
 
 #include "common/frame.h"
+#include "server/codec/blosc_streams.h"
 #include "server/format/npy.h"
 #include "server/format/zarr_group.h"
 #include "server/format/zarr_store.h"
@@ -100,6 +104,18 @@ void Shard(std::string_view input) {
   }
 }
 
+// Where both decode a chunk, our short way and the library agree.
+void Blosc(std::string_view input) {
+  size_t bytes = 0;
+  if (input.size() < 16 || blosc_cbuffer_validate(input.data(), input.size(), &bytes) != 0 ||
+      std::cmp_greater(bytes, kMostBytes))
+    return;
+  std::vector<std::byte> ours(bytes);
+  std::vector<std::byte> theirs(bytes);
+  if (!server::DecodeBloscStreams(AsBytes(input), ours)) return;
+  CF_CHECK(blosc_decompress_ctx(input.data(), theirs.data(), bytes, 1) < 0 || ours == theirs);
+}
+
 // The first byte says how the rest is scattered.
 void Frames(std::string_view input) {
   if (input.empty()) return;
@@ -115,8 +131,12 @@ void Frames(std::string_view input) {
   CF_CHECK(input.find(AsText(payload)) != std::string_view::npos);
 }
 
-constexpr auto kTargets = std::to_array<Target>(
-    {{"npy", Npy}, {"zip", Zip}, {"metadata", Metadata}, {"shard", Shard}, {"frames", Frames}});
+constexpr auto kTargets = std::to_array<Target>({{"npy", Npy},
+                                                 {"zip", Zip},
+                                                 {"metadata", Metadata},
+                                                 {"shard", Shard},
+                                                 {"blosc", Blosc},
+                                                 {"frames", Frames}});
 
 }  // namespace
 

@@ -68,6 +68,11 @@ def seeds():
         "zip": [saved(save, VALUES.T, r=records) for save in (np.savez, np.savez_compressed)]
         + [zipped(each, method) for each in stores[1:4] for method in (0, 8)],
         "metadata": [with_chunk(each) for each in stores],
+        "blosc": [
+            numcodecs.Blosc(name, 5, 1, 1024).encode(np.arange(700, dtype=dtype) // 9)
+            for name in ("lz4", "zstd")
+            for dtype in ("i2", "i4", "i8")
+        ],
         "shard": [bytes(range(12)) + index],
         "frames": [b"\x02\x12\x04\x08\x01\x20\x03\x7a\x03abc", b"\x09\x7a\x01x\x1a\x00"],
     }

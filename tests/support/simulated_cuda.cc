@@ -3,12 +3,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <climits>
 #include <cstdint>
 #include <deque>
 #include <list>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <utility>
 
 namespace chunkfeed::test::cuda {
@@ -51,6 +53,7 @@ Fence removed_fence = Fence::kNone;
 int allocations_left = INT_MAX;
 bool fail_consumer_wait = false;
 bool refuse_registration = false;
+std::atomic<int> wait_ms = 0;
 int live_objects = 0;
 int copies_queued = 0;
 std::vector<std::string> faults;
@@ -127,8 +130,11 @@ void Reset(Fence removed) {
   allocations_left = INT_MAX;
   copies_queued = 0;
   refuse_registration = false;
+  wait_ms = 0;
   faults.clear();
 }
+
+void SlowDown(int milliseconds) { wait_ms = milliseconds; }
 
 void RefuseRegistration() {
   const std::lock_guard lock(mutex);
@@ -280,6 +286,7 @@ int cuCtxRecordEvent(void* /*context*/, void* event) {
 }
 
 int cuEventSynchronize(void* event) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(wait_ms));
   return Call([&] {
     if (capture_mode != 2) faults.emplace_back("a wait would spoil another thread's capture");
     if (removed_fence != Fence::kHostWaits) RunUpTo(*static_cast<Known*>(event));

@@ -31,6 +31,9 @@ void LimitAllocations(int count);
 // Shared memory cannot be page-locked, until Reset.
 void RefuseRegistration();
 
+// Each wait on the host takes this long, until Reset.
+void SlowDown(int milliseconds);
+
 // The next wait by a consumer's stream will fail.
 void FailNextConsumerWait();
 
