@@ -4,5 +4,7 @@ add_executable(reader_bench reader_bench.cc)
 target_link_libraries(reader_bench PRIVATE chunkfeed_io)
 add_executable(kernel_bench kernel_bench.cc)
 target_link_libraries(kernel_bench PRIVATE chunkfeed_kernels benchmark::benchmark)
-set_target_properties(reader_bench kernel_bench PROPERTIES
+add_executable(bare_loop bare_loop.cc)
+target_link_libraries(bare_loop PRIVATE PkgConfig::codecs Threads::Threads)
+set_target_properties(bare_loop reader_bench kernel_bench PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

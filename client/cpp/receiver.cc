@@ -62,6 +62,10 @@ absl::Status Receiver::Allow(int64_t batches) {
 }
 
 absl::Status Receiver::Begin() {
+  {
+    const MutexLock lock(mutex_);
+    CF_RETURN_IF_ERROR(failure_);
+  }
   call_->Confirm();
   return Allow(plan_.prefetch);
 }
@@ -82,15 +86,11 @@ absl::Status Receiver::Grant(int64_t credit) {
     CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, NewSlot(*plan_.layout));
     slot->daemon_may_write = true;
     regions.push_back(slot->region());
-    {
-      const MutexLock lock(mutex_);
-      granted_[batch] = std::move(slot);
-    }
-    // A large slot may be slow to make, and the daemon can fill the one before it meanwhile.
-    if (batch + 1 < credit && plan_.layout->slot_bytes < 8 * kMiB) continue;
-    credit_ = batch + 1;
-    call_->CreditRegions(std::exchange(regions, {}));
+    const MutexLock lock(mutex_);
+    granted_[batch] = std::move(slot);
   }
+  credit_ = credit;
+  call_->CreditRegions(regions);
   return absl::OkStatus();
 }
 

@@ -91,6 +91,9 @@ struct Field {
 
   int64_t chunk_bytes() const { return Product(chunk_shape) * type.bytes; }
 
+  // Whether its files hold bare values, which a writer may change through a memory map.
+  bool mappable() const { return codec_names.empty(); }
+
   // Whether a row of a chunk can be read without the rest of it.
   bool plain() const { return codecs.empty() && c_order; }
 };

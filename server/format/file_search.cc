@@ -62,7 +62,7 @@ std::string_view KindByName(std::string_view path) {
   return "";
 }
 
-absl::StatusOr<FileList> FindFiles(const Folder& root, const Place& place, bool for_concat) {
+absl::StatusOr<FileList> FindFiles(const Folder& root, const PathSpec& place, bool for_concat) {
   if (place.list.empty()) return Expand(root, place.path, for_concat);
   const std::string front = LiteralPart(root, place.path);
   const std::string rest = place.path.substr(

@@ -12,7 +12,7 @@
 namespace chunkfeed::server {
 
 // A path under the root. With `list`, that is the folder which the list's paths start at.
-struct Place {
+struct PathSpec {
   std::string path;
   std::vector<std::string> list;
 };
@@ -28,6 +28,6 @@ struct FileList {
 std::string_view KindByName(std::string_view path);
 
 // There is at least one. A search finds stores only `for_concat`.
-absl::StatusOr<FileList> FindFiles(const Folder& root, const Place& place, bool for_concat);
+absl::StatusOr<FileList> FindFiles(const Folder& root, const PathSpec& place, bool for_concat);
 
 }  // namespace chunkfeed::server

@@ -93,7 +93,7 @@ absl::StatusOr<Dataset> Join(const FileList& files, const Dataset& first, Wanted
   return dataset;
 }
 
-absl::StatusOr<Dataset> OpenPlace(const Folder& root, const Place& place, bool concat,
+absl::StatusOr<Dataset> OpenPlace(const Folder& root, const PathSpec& place, bool concat,
                                   Wanted wanted) {
   CF_ASSIGN_OR_RETURN(const FileList files, FindFiles(root, place, concat));
   CF_ASSIGN_OR_RETURN(Dataset dataset, OpenOne(files, 0, !files.lone && !concat, wanted));
@@ -109,7 +109,7 @@ absl::StatusOr<Dataset> OpenPlace(const Folder& root, const Place& place, bool c
   return dataset;
 }
 
-std::string NameOf(const Place& place) {
+std::string NameOf(const PathSpec& place) {
   constexpr size_t kLongest = 1024;  // a message has to fit in gRPC's trailers
   const std::string path = place.list.empty() ? place.path : JoinPath(place.path, place.list[0]);
   const std::string name = path.empty() ? "." : Printable(path.substr(0, kLongest));

@@ -11,9 +11,9 @@
 namespace chunkfeed::server {
 
 struct Location {
-  Place place;
+  PathSpec place;
   // If there are any, each gives one field its name, and `place` does not count.
-  std::vector<std::pair<std::string, Place>> dict;
+  std::vector<std::pair<std::string, PathSpec>> dict;
   bool concat = false;
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 
 #include "common/hash.h"
 
@@ -67,6 +68,16 @@ absl::StatusOr<File> File::From(Descriptor descriptor) {
 absl::Status File::CheckUnchanged() const {
   CF_ASSIGN_OR_RETURN(const FileStamp now, FileStamp::Of(fd()));
   return now.SameContent(stamp_) ? absl::OkStatus() : ChangedError();
+}
+
+bool File::MayChangeUnseen() const {
+  // The kernel cleans a page within about half a minute, and the next write is stamped again.
+  constexpr int64_t kDirtyNs = 120'000'000'000;
+  if (stamp_.modified_ns < WallClockNs() - kDirtyNs) return false;
+  // A lease is refused while anyone has it open for writing, and to all but its owner. The signal
+  // for breaking one is changed to one that does nothing.
+  return fcntl(fd(), F_SETSIG, SIGURG) != 0 || fcntl(fd(), F_SETLEASE, F_RDLCK) != 0 ||
+         fcntl(fd(), F_SETLEASE, F_UNLCK) != 0;
 }
 
 absl::Status ChangedError() { return Unusable("it was changed while the dataset was being read"); }

@@ -52,6 +52,9 @@ class File {
   // Fails if the file has been written since it was opened: a read may have been torn.
   absl::Status CheckUnchanged() const;
 
+  // Whether a writer may have it mapped. Writing to a page that is dirty already moves no stamp.
+  bool MayChangeUnseen() const;
+
  private:
   File(Descriptor descriptor, const FileStamp& stamp)
       : descriptor_(std::move(descriptor)), stamp_(stamp) {}

@@ -134,8 +134,9 @@ class Survey {
       auto opened = [survey, index, chunk, number,
                      permit = std::move(permit)](const absl::StatusOr<std::optional<File>>& file) {
         if (file.ok()) {
-          survey->version_ += Extend(Extend(Extend(0, index), number),
-                                     file->has_value() ? (*file)->stamp().Hash() : 0);
+          survey->version_ +=
+              Extend(Extend(Extend(0, index), number),
+                     file->has_value() ? survey->assembly_->context().VersionOf(index, **file) : 0);
         } else {
           survey->failed_ = true;
           survey->assembly_->Fail(index, chunk, file.status());

@@ -42,8 +42,9 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
         assembly_->FinishMissing(part_, *visit, /*no_file=*/true);
       return absl::OkStatus();
     }
+    const uint64_t version = context_.VersionOf(index_, *file);
     file_ = std::make_shared<OpenFile>(
-        OpenFile{assembly_, part_, std::move(permit_), *std::move(file)});
+        OpenFile{assembly_, part_, std::move(permit_), *std::move(file), version});
     Look(nullptr, /*may_wait=*/false);
     return absl::OkStatus();
   }

@@ -4,12 +4,17 @@
 
 namespace chunkfeed::server {
 
-void Journal::Note(size_t field, int64_t file, const absl::StatusOr<std::optional<File>>& opened) {
-  if (!open_) return;
-  const uint64_t version = opened.ok() && opened->has_value() ? (*opened)->stamp().Hash() : 0;
+bool Journal::Note(size_t index, const Field& field, int64_t file,
+                   const absl::StatusOr<std::optional<File>>& opened, int64_t since_ns) {
+  if (!open_) return since_ns == since_ns_;
+  const bool exists = opened.ok() && opened->has_value();
+  const uint64_t version = exists ? (*opened)->stamp().Hash() : 0;
+  const bool unsure = !opened.ok() || (exists && field.mappable() && (*opened)->MayChangeUnseen());
   const MutexLock lock(mutex_);
-  const bool same = versions_.try_emplace({field, file}, version).first->second == version;
-  failed_ = failed_ || !opened.ok() || !same;
+  if (!open_) return since_ns == since_ns_;
+  failed_ =
+      failed_ || unsure || versions_.try_emplace({index, file}, version).first->second != version;
+  return true;
 }
 
 bool Journal::Confirm(const Dataset& old, const Dataset& fresh) {
@@ -18,8 +23,8 @@ bool Journal::Confirm(const Dataset& old, const Dataset& fresh) {
            a.dimensions == b.dimensions;
   };
   if (!std::ranges::equal(old.fields, fresh.fields, same)) return false;
-  since_ns_ = fresh.opened_ns;
   const MutexLock lock(mutex_);
+  since_ns_ = fresh.opened_ns;
   open_ = false;
   if (failed_) return false;
   std::vector<Field> fields = fresh.fields;

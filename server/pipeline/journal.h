@@ -18,7 +18,11 @@ class Journal {
   Journal(int64_t opened_ns, bool early) : since_ns_(opened_ns), open_(early) {}
 
   int64_t since_ns() const { return since_ns_; }
-  void Note(size_t field, int64_t file, const absl::StatusOr<std::optional<File>>& opened);
+
+  // For an open that began under `since_ns`. False if it has to be done again, since that has
+  // moved.
+  [[nodiscard]] bool Note(size_t index, const Field& field, int64_t file,
+                          const absl::StatusOr<std::optional<File>>& opened, int64_t since_ns);
 
   // Whether a stream of `fresh`, which has just been opened, would have read the same as this one
   // of `old`. If so, the stream counts as begun then. It blocks.

@@ -13,6 +13,7 @@ struct OpenFile {
   const Part& part;
   Quota::Permit permit;
   File file;
+  uint64_t version;
   bool direct = false;  // set before its chunks are read
 
   StreamContext& context() const { return assembly->context(); }
@@ -22,7 +23,7 @@ struct OpenFile {
 
   ChunkCache::Key KeyOf(int64_t number) const {
     return {field().identity + context().key_salt + (number < 0 ? 0 : plan().selection_hash),
-            file.stamp().Hash(), number};
+            version, number};
   }
 
   void Fail(const Visit& visit, const absl::Status& status) const {

@@ -66,21 +66,29 @@ void StreamContext::Cancel() {
 
 void StreamContext::OpenFile(size_t field_index, int64_t file, Reader::Opened opened) {
   const Field& own = field(field_index);
-  engine.reader->Open(*own.folder, own.store->PathOf(file), journal.since_ns(),
-                      [this, field_index, file, opened = std::move(opened)](
+  const int64_t since_ns = journal.since_ns();
+  engine.reader->Open(*own.folder, own.store->PathOf(file), since_ns,
+                      [this, field_index, file, since_ns, opened = std::move(opened)](
                           absl::StatusOr<std::optional<File>> result) mutable {
-                        journal.Note(field_index, file, result);
-                        opened(std::move(result));
+                        journal.Note(field_index, field(field_index), file, result, since_ns)
+                            ? opened(std::move(result))
+                            : OpenFile(field_index, file, std::move(opened));
                       });
 }
 
 std::optional<File> StreamContext::TryOpenFile(size_t field_index, int64_t file) {
   const Field& own = field(field_index);
+  const int64_t since_ns = journal.since_ns();
   absl::StatusOr<std::optional<File>> opened = own.folder->TryOpenFile(own.store->PathOf(file));
-  if (!opened->has_value() || (*opened)->stamp().WrittenAfter(journal.since_ns()))
+  if (!opened->has_value() || (*opened)->stamp().WrittenAfter(since_ns) ||
+      !journal.Note(field_index, own, file, opened, since_ns))
     return std::nullopt;
-  journal.Note(field_index, file, opened);
   return *std::move(opened);
+}
+
+uint64_t StreamContext::VersionOf(size_t field_index, const File& file) const {
+  const bool unsure = field(field_index).mappable() && file.MayChangeUnseen();
+  return file.stamp().Hash() + (unsure ? sampling.dataset.opened_ns : 0);
 }
 
 bool StreamContext::KeepsForOthers(const Part& part) const {

@@ -45,6 +45,9 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
   // Nothing if it would have to wait, or would fail.
   std::optional<File> TryOpenFile(size_t field_index, int64_t file);
 
+  // For the cache's keys. Where the stamp cannot be trusted, no other stream has the same.
+  uint64_t VersionOf(size_t field_index, const File& file) const;
+
   // Whether the page cache could not hold the stream's data, going by this chunk's compression.
   bool ReadsDirectly(const Placement& placement) const;
 

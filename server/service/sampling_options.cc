@@ -35,7 +35,7 @@ Location LocationOf(const v1::Dataset& dataset) {
   Location location{.place = {dataset.path(), VectorOf(dataset.list())},
                     .concat = dataset.concat()};
   for (const v1::Dataset::Keyed& keyed : dataset.dict())
-    location.dict.emplace_back(keyed.key(), Place{keyed.path(), VectorOf(keyed.list())});
+    location.dict.emplace_back(keyed.key(), PathSpec{keyed.path(), VectorOf(keyed.list())});
   return location;
 }
 

@@ -97,6 +97,9 @@ absl::Status StreamCall::Open() {
   if (start.has_unchanged_since_ns()) opened_ns = std::min(opened_ns, start.unchanged_since_ns());
   if (start.early()) unconfirmed_ = start.sampling();
   client_memory_ = door_.FindLink(start.shared_memory().link_key());
+  // It may wait for ever, and must not keep another loader's indices out.
+  if (start.early() && start.index_count() > engine_.indices.available() / 256)
+    return absl::CancelledError("there is no room to start early");
   if (start.has_index_count()) {
     CF_ASSIGN_OR_RETURN(options.indices,
                         Within(sampling.dataset.name, ReceiveIndices(start.index_count())));

@@ -1,5 +1,8 @@
 """An epoch's first batches are made while the one before it ends."""
 
+import signal
+import time
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -77,3 +80,33 @@ def test_data_rewritten_between_epochs_is_never_stale(tmp_path, serve, write, pr
     for factor in (1, 0 if write is write_in_place else 3, 2):
         write(tmp_path / "a", factor * VALUES)
         assert (values_of(loader).reshape(240, -1) == factor * VALUES[:, :1]).all()
+
+
+@pytest.mark.parametrize("shape", [(64, 10), (64, 10**5)])
+def test_data_rewritten_through_a_memory_map(tmp_path, serve, shape):
+    mapped = np.lib.format.open_memmap(tmp_path / "a.npy", "w+", "i4", shape)
+    loader = chunkfeed.Loader("a.npy", batch_size=8, shuffle=True, server=serve(tmp_path).address)
+    for epoch in range(4):
+        mapped[:] = epoch
+        assert (values_of(loader) == epoch).all()
+        time.sleep(0.1)
+
+
+def test_an_idle_loader_leaves_room_for_another_s_indices(tmp_path, serve):
+    np.save(tmp_path / "a", np.zeros(10**6, "u1"))
+    options = {"batch_size": 10**5, "server": serve(tmp_path, "--memory", "64MiB").address}
+    loaders = [chunkfeed.Loader("a.npy", indices=range(n), **options) for n in (400_000, 700_000)]
+    assert [len(list(loader)) for loader in loaders] == [4, 7]
+
+
+def test_a_stall_between_epochs_is_forgotten(tmp_path, serve):
+    np.save(tmp_path / "a", VALUES[:, :9])
+    daemon = serve(tmp_path)
+    loader = chunkfeed.Loader("a.npy", batch_size=30, prefetch=8, timeout=1, server=daemon.address)
+    batches = iter(loader)
+    next(batches)
+    daemon.process.send_signal(signal.SIGSTOP)
+    assert len(list(batches)) == 7
+    time.sleep(1.5)
+    daemon.process.send_signal(signal.SIGCONT)
+    assert len(list(loader)) == 8

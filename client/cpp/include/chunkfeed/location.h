@@ -17,8 +17,8 @@ namespace chunkfeed {
 struct Location {
   // A file, folder or glob.
   template <std::convertible_to<std::filesystem::path> Path>
-  Location(const Path& path)
-      : paths{std::filesystem::path(path).string()} {}  // NOLINT(*-explicit-*)
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  Location(const Path& path) : paths{std::filesystem::path(path).string()} {}
 
   static Location List(std::vector<std::string> list) {
     Location location;

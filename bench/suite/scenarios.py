@@ -1,0 +1,136 @@
+"""What is asked of chunkfeed besides its rate on the workloads. Each gives named figures."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import link
+import machine
+import trial
+from trial import Figures
+from workloads import prepare
+
+
+def warmed(data: Path, name: str) -> Path:
+    machine.warm(path := prepare(data, name))
+    return path
+
+
+def layouts(data: Path) -> Figures:
+    figures: Figures = {}
+    for name, label in [("large-chunks", "Rows in 100 MB chunks"), ("shards", "Rows in shards")]:
+        path = warmed(data, name)
+        mixed, plain = (trial.run(path, "chunkfeed", {"shuffle": s})["GB/s"] for s in (True, False))
+        figures |= {
+            f"{label}, shuffled: GB/s": mixed,
+            f"{label}, shuffled: % of unshuffled": 100 * mixed / plain,
+        }
+    rate = trial.run(warmed(data, "narrow"), "chunkfeed", {})["GB/s"]
+    return figures | {
+        "Batches of 512 rows of 64 bytes, shuffled: thousands a second": rate * 1e6 / 512 / 64
+    }
+
+
+def pacing(data: Path) -> Figures:
+    return {
+        f"A consumer at half the rate, {name}: % of the time waited": trial.run(
+            warmed(data, name), "chunkfeed", {}, ["warm", "paced"]
+        )["waited, %"]
+        for name in ["weather", "rows", "table", "tiles", "files", "large-chunks"]
+    }
+
+
+def decoded_by(data: Path, clients: list[list[str]]) -> int:
+    with (
+        machine.daemon(data, "--listen", "127.0.0.1:0", "--memory", "4GiB") as (address, _),
+        ThreadPoolExecutor(4) as pool,
+    ):
+        flags = ["--server", address, "--batch-size", "512"]
+        return sum(
+            pool.map(
+                lambda own: machine.probe("large-chunks", *flags, *own)["chunks_decoded"], clients
+            )
+        )
+
+
+def sharing(data: Path) -> Figures:
+    warmed(data, "large-chunks")
+    one = decoded_by(data, [[]])
+    ranks = [["--rank", str(rank), "--world-size", "4"] for rank in range(4)]
+    return {
+        "Four ranks at once: decodes for each of one's": decoded_by(data, ranks) / one,
+        "Four jobs with one seed at once: decodes for each of one's": decoded_by(data, [[]] * 4)
+        / one,
+    }
+
+
+def scale(data: Path) -> Figures:
+    figures: Figures = {}
+    for name in ["rows", "files"]:
+        path = warmed(data, name)
+        small, large = (trial.run(path, "chunkfeed", {"tenth": tenth}) for tenth in (True, False))
+        for key, label in [("GB/s", "rate"), ("memory, GB", "peak memory")]:
+            figures[f"Ten times the dataset, {name}: % of the {label}"] = (
+                100 * large[key] / small[key]
+            )
+    warmed(data, "shards")
+    with machine.daemon(data, "--listen", "127.0.0.1:0", "--memory", "1GiB") as (address, pid):
+        machine.probe(
+            "shards",
+            "--server",
+            address,
+            "--batch-size",
+            "512",
+            "--shuffle-buffer",
+            "384MiB",
+            "--epochs",
+            "2",
+        )
+        (peak,) = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return figures | {"Peak resident memory under `--memory 1GiB`: MiB": int(peak) / 1024}
+
+
+def disk(data: Path) -> Figures:
+    path = prepare(data, "tiles")
+    figures = {
+        "Tiles by fio, direct: GB/s": max(
+            machine.fio(path, 224 * 224 * 8 * 4, depth) for depth in (4, 16, 64)
+        )
+    }
+    for mode in ["off", "on", "auto"]:
+        rate = trial.run(path, "chunkfeed", {}, ["cold"], direct=mode)["cold GB/s"]
+        figures[f"Tiles from dropped caches, `--direct {mode}`: GB/s"] = rate
+    for mode in ["off", "on", "auto"]:
+        machine.evict(path)
+        with machine.memory_limit(800 * 2**20) as group:
+            rate = trial.run(path, "chunkfeed", {"batch_size": 32}, group=group, direct=mode)[
+                "GB/s"
+            ]
+        figures[f"Tiles at four times the memory allowed, `--direct {mode}`: GB/s"] = rate
+    return figures
+
+
+def network(data: Path) -> Figures:
+    warmed(data, "tiles")
+    figures: Figures = {}
+    for delay, label in [(0, "5 Gbit/s"), (10, "5 Gbit/s with a round trip of 10 ms")]:
+        flags = ["--listen", f"{link.SERVER}:7411", "--insecure", "--cache", "0"]
+        with (
+            link.link(delay) as (server, client),
+            machine.daemon(data, *flags, inside=server) as (address, _),
+        ):
+            limit = link.iperf3(server, client, 3)
+            rate = machine.probe("tiles", "--server", address, "--seconds", "3", inside=client)[
+                "bytes_per_second"
+            ]
+        figures |= {
+            f"{label}: iperf3's Gbit/s": 8 * limit,
+            f"{label}: % of iperf3": rate / limit / 1e7,
+        }
+    return figures
+
+
+SCENARIOS: dict[str, Callable[[Path], Figures]] = {
+    each.__name__: each for each in (layouts, pacing, sharing, scale, disk, network)
+}

@@ -1,0 +1,140 @@
+"""Times one contender in a process of its own, and checks what it delivers."""
+
+import dataclasses
+import importlib
+import itertools
+import json
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import machine
+import numpy as np
+from contenders import CONTENDERS, Epochs, loaders
+from workloads import WORKLOADS, Arrays, Workload
+
+Figures: TypeAlias = dict[str, float]
+LIBRARIES = {
+    "DataLoader": ["torch", "zarr"],
+    "xbatcher": ["torch", "xbatcher", "zarr"],
+    "zarr-python": ["zarr"],
+    "zarrs": ["zarrs"],
+    "TensorStore": ["tensorstore"],
+    "pyarrow": ["pyarrow.parquet"],
+    "DALI": ["nvidia.dali"],
+}
+
+
+class Consumer:
+    """Takes a contender's batches, epoch after epoch."""
+
+    def __init__(self, epochs: Epochs, work: Workload) -> None:
+        self.work, self.steps, self.done = work, work.samples // work.batch_size, 0
+        self._batches: Iterator[Arrays] = itertools.chain.from_iterable(iter(epochs, None))
+
+    def take(self) -> Arrays:
+        self.done += 1
+        return next(self._batches)
+
+    def check(self, batch: Arrays) -> None:
+        numbers = batch[-1].reshape(len(batch[-1]), -1)[:, 0]
+        assert len(np.unique(numbers)) == self.work.batch_size
+        for row in np.linspace(0, len(numbers) - 1, 4, dtype=int):
+            for got, wanted in zip(batch, self.work.truth(int(numbers[row])), strict=True):
+                np.testing.assert_array_equal(got[row], wanted, strict=True)
+
+    def time(self, seconds: float) -> Figures:
+        """For so long, and on to an epoch's end unless that is slow in coming."""
+        longest = 12 if self.work.kind == "table" else 2.5  # a table's rows come in bursts
+        start, cpu, size = time.perf_counter(), machine.busy_seconds(), 0
+        for count in itertools.count(1):
+            size += sum(each.nbytes for each in self.take())
+            taken = time.perf_counter() - start
+            if taken >= seconds and (
+                self.done % self.steps == 0 or (taken > longest and count > 3)
+            ):
+                break
+        return {"GB/s": size / taken / 1e9, "CPU s/GB": (machine.busy_seconds() - cpu) / size * 1e9}
+
+    def time_cold(self, path: Path) -> Figures:
+        for loader in loaders:
+            time.sleep(0.3)
+            loader.set_epoch(1000)  # so that nothing read early is used
+        machine.evict(path)
+        return {"cold GB/s": self.time(0)["GB/s"]}
+
+    def time_paced(self, step_seconds: float) -> Figures:
+        """Whole epochs, with their boundaries, after half of one to settle."""
+        for _ in range(self.steps // 2):
+            self.take()
+            time.sleep(step_seconds)
+        start, waited = time.perf_counter(), 0.0
+        for _ in range(self.steps * max(round(3 / step_seconds / self.steps), 1)):
+            asked = time.perf_counter()
+            self.take()
+            waited += time.perf_counter() - asked
+            time.sleep(step_seconds)
+        return {"waited, %": 100 * waited / (time.perf_counter() - start)}
+
+
+def measure(path: Path, name: str, settings: dict[str, Any], parts: Sequence[str]) -> Figures:
+    work = WORKLOADS[path.name]
+    if tenth := settings.pop("tenth", False) and work.samples // 10 // work.batch_size:
+        work = dataclasses.replace(work, samples=tenth * work.batch_size)
+        settings["select"] = {0: slice(work.samples)}
+    work = dataclasses.replace(work, batch_size=settings.get("batch_size", work.batch_size))
+    for library in LIBRARIES.get(name, ["chunkfeed"]):
+        importlib.import_module(library)
+    start = time.perf_counter()
+    consumer = Consumer(CONTENDERS[name][0](path, work, **settings), work)
+    first = consumer.take()
+    figures = {"first batch, s": time.perf_counter() - start}
+    consumer.check(first)
+    del first
+    consumer.time(0.3)
+    if "warm" in parts:
+        figures |= consumer.time(1.5)
+    if "paced" in parts:
+        size = work.batch_size * sum(each.nbytes for each in work.truth(0))
+        figures |= consumer.time_paced(2 * size / figures["GB/s"] / 1e9)
+    if "cold" in parts:
+        figures |= consumer.time_cold(path)
+    consumer.check(consumer.take())
+    return figures
+
+
+def run(
+    path: Path,
+    name: str,
+    settings: dict[str, Any],
+    parts: Sequence[str] = ("warm",),
+    group: Path | None = None,
+    **daemon: str,
+) -> Figures:
+    """`group` is a control group to run in, and `daemon` has a private daemon's settings."""
+    defaults = {"cache": "8GiB", "memory": "12GiB"} if "cached" in name else {"cache": "0"}
+    variables = {f"CHUNKFEED_{key.upper()}": value for key, value in (defaults | daemon).items()}
+    job = json.dumps([str(path), name, settings, parts])
+    command = [sys.executable, "-W", "ignore", __file__, job, str(group or "")]
+    with machine.MemoryWatch() as memory:
+        output = subprocess.check_output(command, env=os.environ | variables)
+    figures: Figures = json.loads(output.splitlines()[-1])
+    return figures | {"memory, GB": memory.peak / 1e9}
+
+
+if __name__ == "__main__":
+    if sys.argv[2]:
+        Path(sys.argv[2], "cgroup.procs").write_text(str(os.getpid()))
+    dataset, *rest = json.loads(sys.argv[1])
+    print(json.dumps(measure(Path(dataset), *rest)), flush=True)
+    # Some peers are still prefetching, and would be slow or noisy to end.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for worker in multiprocessing.active_children():
+        worker.kill()
+    os._exit(0)

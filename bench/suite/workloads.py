@@ -1,0 +1,197 @@
+"""The datasets, and what each of their samples must hold.
+
+A sample is a list of arrays, and the very first value of its last one is its number.
+"""
+
+import functools
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Arrays: TypeAlias = list[NDArray[Any]]
+
+GRID, TILE, FEATURES, ROW = (721, 1440), (224, 224, 8), (20, 700), (4096,)
+GROUP_ROWS, GROUPS = 2**20, 24
+DENSE, SPARSE = [f"I{i}" for i in range(1, 14)], [f"C{i}" for i in range(1, 24)]
+
+
+@dataclass(frozen=True)
+class Workload:
+    kind: str
+    samples: int
+    batch_size: int
+    write: Callable[[Path], None]
+    truth: Callable[[int], Arrays]
+    options: dict[str, Any] = field(default_factory=dict)  # chunkfeed's
+    codec: str | None = None  # as the bare loop knows it
+
+
+@functools.cache
+def noise() -> NDArray[np.float32]:
+    """Like temperatures in kelvins, which Blosc's LZ4 packs about 1.3 to 1."""
+    return np.random.default_rng(0).normal(280, 25, 2**22).astype(np.float32)
+
+
+def values(shape: tuple[int, ...], number: int, salt: int = 0) -> NDArray[np.float32]:
+    start = (number * 7919 + salt * 104_729) % 2**21
+    result = noise()[start : start + np.prod(shape)].copy()
+    result[0] = number
+    return result.reshape(shape)
+
+
+def weather_step(step: int, name: str) -> NDArray[np.float32]:
+    return values(GRID, step // 2, 1 + step % 2 + 2 * "zuv".index(name))
+
+
+def weather_sample(number: int) -> Arrays:
+    return [np.stack([weather_step(2 * number + i, name) for i in (0, 1)]) for name in "zuv"]
+
+
+def compressor(codec: str) -> Any:
+    from zarr import codecs
+
+    lz4 = codecs.BloscCodec(cname="lz4", shuffle="shuffle")
+    return {"raw": None, "blosc": lz4, "zstd": codecs.ZstdCodec()}[codec]
+
+
+def write_weather(codec: str, path: Path) -> None:
+    import zarr
+
+    group = zarr.create_group(path)
+    for name in "zuv":
+        array = group.create_array(
+            name,
+            shape=(256, *GRID),
+            chunks=(1, *GRID),
+            dtype="f4",
+            compressors=compressor(codec),
+            dimension_names=["time", "lat", "lon"],
+        )
+        for start in range(0, 256, 16):
+            array[start : start + 16] = np.stack([weather_step(start + i, name) for i in range(16)])
+
+
+def write_rows(rows: int, chunk: int, shard: int | None, path: Path) -> None:
+    import zarr
+
+    array = zarr.create_array(
+        path,
+        shape=(rows, *ROW),
+        chunks=(chunk, *ROW),
+        shards=(shard, *ROW) if shard else None,
+        dtype="f4",
+        compressors=compressor("blosc"),
+    )
+    for start in range(0, rows, 6400):
+        numbers = range(start, min(start + 6400, rows))
+        array[start : start + 6400] = np.stack([values(ROW, i) for i in numbers])
+
+
+def write_tiles(path: Path) -> None:
+    tiles = np.lib.format.open_memmap(path, "w+", "f4", (2048, *TILE))
+    for number in range(len(tiles)):
+        tiles[number] = values(TILE, number)
+
+
+def write_files(path: Path) -> None:
+    path.mkdir()
+    for number in range(32_768):
+        np.save(path / f"{number}.npy", values(FEATURES, number))
+
+
+def narrow_rows(numbers: NDArray[np.int32]) -> NDArray[np.int32]:
+    return np.add.outer(numbers, np.arange(16, dtype=np.int32))
+
+
+def write_narrow(path: Path) -> None:
+    with path.open("wb") as file:
+        np.save(file, narrow_rows(np.arange(2**25, dtype=np.int32)))
+
+
+@functools.cache
+def click_columns() -> dict[str, NDArray[Any]]:
+    """Logarithms of counts, and skewed categories of which there are from ten to ten million."""
+    rng = np.random.default_rng(0)
+    columns = {"label": (rng.random(GROUP_ROWS) < 0.03).astype("i4")}
+    for i, name in enumerate(DENSE):
+        columns[name] = np.log1p(rng.geometric(1 / (2 + 2**i), GROUP_ROWS)).astype("f4")
+    for i, name in enumerate(SPARSE):
+        columns[name] = (10 ** ((1 + i % 7) * rng.random(GROUP_ROWS))).astype("i4")
+    return columns
+
+
+def click_rows(numbers: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    places = (numbers + numbers // GROUP_ROWS * 7919) % GROUP_ROWS
+    return {name: each[places] for name, each in click_columns().items()} | {
+        "C1": numbers.astype("i4")
+    }
+
+
+def click_sample(number: int) -> Arrays:
+    row = click_rows(np.array(number))
+    return [row["label"], *(np.stack([row[name] for name in each]) for each in (DENSE, SPARSE))]
+
+
+def write_table(path: Path) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path.mkdir()
+    for part in range(GROUPS // 2):
+        numbers = np.arange(2 * GROUP_ROWS) + part * 2 * GROUP_ROWS
+        pq.write_table(pa.table(click_rows(numbers)), path / f"part-{part}.parquet")
+
+
+def weather(codec: str) -> Workload:
+    options = {"window": {"time": 2}, "fields": list("zuv")}
+    return Workload(
+        "weather", 128, 32, functools.partial(write_weather, codec), weather_sample, options, codec
+    )
+
+
+def rows(count: int, chunk: int, shard: int | None = None) -> Workload:
+    write = functools.partial(write_rows, count, chunk, shard)
+    return Workload("rows", count, 512, write, lambda i: [values(ROW, i)], codec="blosc")
+
+
+STACKS = {"fields": ["label"], "stack": {"dense": DENSE, "sparse": SPARSE}}
+WORKLOADS = {
+    "weather": weather("blosc"),
+    "weather-raw": weather("raw"),
+    "weather-zstd": weather("zstd"),
+    "rows": rows(65_536, 1),
+    "table": Workload("table", GROUPS * GROUP_ROWS, 65_536, write_table, click_sample, STACKS),
+    "tiles": Workload("tiles", 2048, 128, write_tiles, lambda i: [values(TILE, i)], codec="raw"),
+    "files": Workload(
+        "files", 32_768, 1024, write_files, lambda i: [values(FEATURES, i)], codec="raw"
+    ),
+    "large-chunks": rows(204_800, 6400),
+    "shards": rows(204_800, 16, 6400),
+    "narrow": Workload(
+        "narrow", 2**25, 512, write_narrow, lambda i: [narrow_rows(np.array([i], "i4"))[0]]
+    ),
+}
+
+
+def prepare(data: Path, name: str) -> Path:
+    """Writes the dataset unless it is there."""
+    path, partial = data / name, data / f"{name}.partial"
+    if not path.exists():
+        data.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(partial, ignore_errors=True)
+        WORKLOADS[name].write(partial)
+        partial.rename(path)
+        os.sync()
+    return path
+
+
+def files_of(path: Path) -> list[Path]:
+    """Those with data in them."""
+    found = [path] if path.is_file() else path.rglob("*")
+    return [each for each in found if each.is_file() and each.suffix != ".json"]
