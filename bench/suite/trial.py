@@ -20,6 +20,7 @@ from contenders import CONTENDERS, Epochs, loaders
 from workloads import WORKLOADS, Arrays, Workload
 
 Figures: TypeAlias = dict[str, float]
+MOST_PREFETCHED = 10  # batches, by any peer
 LIBRARIES = {
     "DataLoader": ["torch", "zarr"],
     "xbatcher": ["torch", "xbatcher", "zarr"],
@@ -63,11 +64,19 @@ class Consumer:
         return {"GB/s": size / taken / 1e9, "CPU s/GB": (machine.busy_seconds() - cpu) / size * 1e9}
 
     def time_cold(self, path: Path) -> Figures:
+        """A whole epoch, or where those are slow, a stretch after all that was prefetched."""
+        slow = self.steps > MOST_PREFETCHED and not loaders
+        while self.done % self.steps and not slow:
+            self.take()
         for loader in loaders:
             time.sleep(0.3)
             loader.set_epoch(1000)  # so that nothing read early is used
         machine.evict(path)
-        return {"cold GB/s": self.time(0)["GB/s"]}
+        if self.done % self.steps == 0:
+            return {"cold GB/s": self.time(0)["GB/s"]}
+        for _ in range(MOST_PREFETCHED):
+            self.take()
+        return {"cold GB/s": self.time(1)["GB/s"]}
 
     def time_paced(self, step_seconds: float) -> Figures:
         """Whole epochs, with their boundaries, after half of one to settle."""
@@ -103,7 +112,8 @@ def measure(path: Path, name: str, settings: dict[str, Any], parts: Sequence[str
     if "paced" in parts:
         size = work.batch_size * sum(each.nbytes for each in work.truth(0))
         figures |= consumer.time_paced(2 * size / figures["GB/s"] / 1e9)
-    if "cold" in parts:
+    # Pages that are mapped cannot be dropped.
+    if "cold" in parts and (name, work.kind) != ("DataLoader", "tiles"):
         figures |= consumer.time_cold(path)
     consumer.check(consumer.take())
     return figures
