@@ -40,6 +40,7 @@ struct Field {
   CodecChain codecs;
   std::vector<std::string> codec_names;  // for people
   bool c_order = true;
+bool has_bare_part = false;  // it is joined, and some part has no codecs
 
   // The element that a missing chunk is full of. Empty where a missing one is an error.
   std::vector<std::byte> fill;
@@ -92,7 +93,7 @@ struct Field {
   int64_t chunk_bytes() const { return Product(chunk_shape) * type.bytes; }
 
   // Whether its files hold bare values, which a writer may change through a memory map.
-  bool mappable() const { return codec_names.empty(); }
+  bool mappable() const { return codec_names.empty() || has_bare_part; }
 
   // Whether a row of a chunk can be read without the rest of it.
   bool plain() const { return codecs.empty() && c_order; }

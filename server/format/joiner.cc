@@ -50,13 +50,15 @@ std::string JoinedDimension(const Dataset& part) {
 }
 
 // Of a small vector's bytes, such as a coordinate's. Else 0.
-uint64_t ValuesHash(const Field& field) {
+absl::StatusOr<uint64_t> ValuesHash(const Field& field) {
   if (field.shape.size() != 1 ||
       std::max(field.shape[0] * field.type.bytes, field.chunk_bytes()) > kMiB ||
       field.chunks() > 64)
     return 0;
   const absl::StatusOr<std::string> values = ReadVector(field);
-  return values.ok() ? ExtendWithText(1, *values) : 1;
+  if (absl::IsResourceExhausted(values.status())) return 0;
+  CF_RETURN_IF_ERROR(values.status());
+  return ExtendWithText(1, *values);
 }
 
 }  // namespace
@@ -72,6 +74,15 @@ Joiner::Joined Joiner::Begin(const Field& field) const {
   Joined joined = {field, std::make_shared<JoinedStore>()};
   joined.field->shape[0] = 0;
   return joined;
+}
+
+absl::Status Joiner::CompareValues(const std::string& name, const Field& next, const Joined& joined) const {
+  if (parts_ == 0 || joined.values_hash.value_or(1) == 0) return absl::OkStatus();
+  const std::string unreadable = fmt::format("{} cannot be compared between the stores", Quoted(next.name));
+  CF_ASSIGN_OR_RETURN(const uint64_t first, Within(unreadable + ": " + first_name_, joined.values_hash));
+  CF_ASSIGN_OR_RETURN(const uint64_t hash, Within(unreadable + ": " + name, ValuesHash(next)));
+  if (hash == 0 || hash == first) return absl::OkStatus();
+  return Unusable("the values of {} differ between {} and {}", Quoted(next.name), first_name_, name);
 }
 
 absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, const Field& next,
@@ -94,10 +105,8 @@ absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, co
                       Quoted(b), *name);
   }
   if (joined.store == nullptr) {
-    const uint64_t hash = parts_ == 0 || joined.values_hash == 0 ? 0 : ValuesHash(next);
-    if (hash == 0 || hash == joined.values_hash) return absl::OkStatus();
-    const absl::Status differs = Unusable("the values of {} differ between {} and {}",
-                                          Quoted(field.name), first_name_, *name);
+    const absl::Status differs = CompareValues(*name, next, joined);
+    if (differs.ok()) return differs;
     if (field.coordinate) unlike_dimensions_.emplace(field.dimensions[0], differs);
     return differs;
   }
@@ -117,6 +126,7 @@ absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, co
   }
   if (field.fill.empty()) field.fill = next.fill;
   field.c_order = field.c_order && next.c_order;
+field.has_bare_part = field.has_bare_part || next.mappable();
   field.shared_index_bytes = std::max(field.shared_index_bytes, next.shared_index_bytes);
   field.identity = Extend(Extend(ExtendWithText(field.identity, *name), next.identity),
                           Extend(next.chunks(), next.shape[0]));

@@ -25,13 +25,14 @@ class Joiner {
     absl::StatusOr<Field> field;
     std::shared_ptr<JoinedStore> store;  // null if it is only the first part's
     std::vector<Stretch> stretches;
-    uint64_t values_hash = 0;  // then, if it is small enough to compare
+    absl::StatusOr<uint64_t> values_hash = 0;  // then, if it is small enough to compare
     bool refused_first = false;
     int64_t first_rows = 0;
     int64_t parts = 0;  // up to the latest that had it
   };
 
   Joined Begin(const Field& field) const;
+absl::Status CompareValues(const std::string& name, const Field& next, const Joined& joined) const;
   absl::Status Continue(const std::shared_ptr<const std::string>& name, const Field& next,
                         Joined& joined);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/size.h"
+#include "server/format/stored_chunk.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -10,17 +11,10 @@ namespace {
 // Empty if it is missing.
 absl::StatusOr<std::string> ReadChunk(const Field& field, int64_t chunk) {
   constexpr int64_t kMostBytes = 16 * kMiB;
-  const int64_t number = field.store->FileOf(chunk);
-  const absl::StatusOr<File> file = field.folder->OpenFile(field.store->PathOf(number));
-  if (absl::IsNotFound(file.status())) return "";
-  CF_RETURN_IF_ERROR(file.status());
-  FileView view(*file, /*may_wait=*/true);
-  CF_ASSIGN_OR_RETURN(const ByteRange range, field.store->IndexOf(number, view));
-  if (range.bytes > kMostBytes) return TooLarge("its index is too large");
-  CF_ASSIGN_OR_RETURN(const std::string_view index, view.Read(range.offset, range.bytes));
-  const std::string kept(index);
-  CF_ASSIGN_OR_RETURN(const Placement place, field.store->Locate(chunk, view, {AsBytes(kept)}));
-  if (place.missing) return "";
+  CF_ASSIGN_OR_RETURN(const std::optional<StoredChunk> found, StoredChunk::Find(field, chunk));
+  if (!found) return "";
+  const Placement& place = found->place;
+  FileView view(found->file, /*may_wait=*/true);
   const int64_t scratch_bytes = field.CodecsOf(place).ScratchBytes(place.decoded_bytes);
   if (std::max(place.first.bytes, scratch_bytes) > kMostBytes)
     return TooLarge("a chunk is too large");

@@ -257,6 +257,10 @@ def test_concat_joins_along_time_whatever_is_asked_for_and_compares_coordinates(
     write("11.zarr", [4, 3, 2, 0, 0])
     with pytest.raises(chunkfeed.Error, match=r'"lat" differ between 1\.zarr and 11\.zarr'):
         epoch(tmp_path, concat=True, fields="u")
+    for chunk in tmp_path.glob("*/lat/c/1"):
+        chunk.write_bytes(b"damaged")
+    with pytest.raises(chunkfeed.Error, match=r'"lat" cannot be compared .* 1\.zarr'):
+        epoch(tmp_path, concat=True, fields="u")
 
 
 @pytest.mark.parametrize("make", [os.mkdir, lambda path: os.symlink("nowhere", path)])

@@ -92,6 +92,18 @@ def test_data_rewritten_through_a_memory_map(tmp_path, serve, shape):
         time.sleep(0.1)
 
 
+def test_a_mapped_part_is_watched_among_compressed_ones(tmp_path, serve):
+    zarr.create_array(tmp_path / "0.zarr", data=np.ones((64, 10), "i4"))
+    zarr.create_array(tmp_path / "1.zarr", data=np.ones((64, 10), "i4"), compressors=None)
+    mapped = np.memmap(tmp_path / "1.zarr/c/0/0", "i4", "r+")
+    options = {"batch_size": 8, "shuffle": True, "concat": True}
+    loader = chunkfeed.Loader("*.zarr", server=serve(tmp_path).address, **options)
+    for epoch in range(2, 5):
+        mapped[:] = epoch
+        assert set(values_of(loader).ravel()) == {1, epoch}
+        time.sleep(0.1)
+
+
 def test_an_idle_loader_leaves_room_for_another_s_indices(tmp_path, serve):
     np.save(tmp_path / "a", np.zeros(10**6, "u1"))
     options = {"batch_size": 10**5, "server": serve(tmp_path, "--memory", "64MiB").address}
