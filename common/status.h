@@ -34,9 +34,14 @@ inline constexpr ErrorMaker<absl::StatusCode::kPermissionDenied> Forbidden;
 inline constexpr ErrorMaker<absl::StatusCode::kResourceExhausted> TooLarge;
 inline constexpr ErrorMaker<absl::StatusCode::kFailedPrecondition> Unusable;
 inline constexpr ErrorMaker<absl::StatusCode::kUnavailable> Unavailable;
+inline constexpr ErrorMaker<absl::StatusCode::kUnauthenticated> Unauthenticated;
 inline constexpr ErrorMaker<absl::StatusCode::kDeadlineExceeded> TimedOut;
 inline constexpr ErrorMaker<absl::StatusCode::kInternal> OurBug;
 // NOLINTEND(readability-identifier-naming)
+
+// A refusal that clients retry, and how its message begins.
+inline constexpr std::string_view kBusy = "busy: ";
+inline absl::Status Busy(std::string_view why) { return Unavailable("{}{}", kBusy, why); }
 
 // The status for an errno value. Only ENOENT gives kNotFound.
 absl::Status SystemError(int error);

@@ -25,7 +25,9 @@ size_t PrintableLength(std::string_view text) {
   }
   const uint32_t least = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
   const bool surrogate = code >= 0xd800 && code < 0xe000;
-  return code >= least && code <= 0x10ffff && !surrogate ? length : 0;
+  // These break a line, or reorder the text around them.
+  const bool lays_out = (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+  return code >= least && code <= 0x10ffff && !surrogate && !lays_out ? length : 0;
 }
 
 // Removes the leading digits and returns them without leading zeros.

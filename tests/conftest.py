@@ -1,12 +1,15 @@
 """Runs the built programs. Daemons listen only on loopback or on a Unix socket."""
 
 import importlib
+import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import textwrap
 import time
+import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -62,14 +65,35 @@ def python(code, *arguments, **options):
 
 
 class Daemon:
-    def __init__(self, root, log, flags, **options):
-        self.log = log
-        command = [CHUNKFEEDD, "--root", root, *flags]
+    def __init__(self, root, log, flags, prefix=(), **options):
+        self.log, self.options = log, options
+        self.command = [*prefix, CHUNKFEEDD, "--root", root, *flags]
+        self.start(*([] if "--listen" in flags else ["--listen", "127.0.0.1:0"]))
         if "--listen" not in flags:
-            command += ["--listen", "127.0.0.1:0"]
-        with log.open("w") as output:
-            self.process = subprocess.Popen(command, stderr=output, **options)
-        self.address = eventually(lambda: re.search(r"listening on (\S+)\n", log.read_text()))[1]
+            self.command += ["--listen", self.address]
+
+    def start(self, *flags):
+        with self.log.open("w") as output:
+            self.process = subprocess.Popen([*self.command, *flags], stderr=output, **self.options)
+        self.address = self.logged(r'listening on ([^\s"]+)["\n]')[1]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def logged(self, pattern):
+        return eventually(lambda: re.search(pattern, self.log.read_text()))
+
+    def status(self, *flags):
+        result = run("status", "--json", "--server", self.address, *flags)
+        return json.loads(result.stdout)["daemons"][0]
+
+    def metrics(self):
+        """Each series with its value, from a daemon that was given --metrics."""
+        url = self.logged(r'metrics at (\S+/metrics)')[1]
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
+            lines = [line for line in reply.read().decode().splitlines() if line[0] != "#"]
+        return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
 
     def proc(self, name):
         return Path(f"/proc/{self.process.pid}/{name}")
@@ -93,6 +117,7 @@ def serve(tmp_path_factory):
     yield start
     for daemon in daemons:
         if daemon.process.returncode is None:
+            daemon.process.send_signal(signal.SIGCONT)
             daemon.process.terminate()
             assert daemon.process.wait(30) == 0, daemon.log.read_text()
 
@@ -115,6 +140,21 @@ def pb(tmp_path_factory):
     run(*flags, program=sys.executable)
     sys.path.append(str(out))
     return importlib.import_module("feed_pb2")
+
+
+@pytest.fixture(scope="session")
+def pki(tmp_path_factory):
+    """A folder with NAME.pem and NAME.key for two authorities and for those that they vouch for."""
+    folder = tmp_path_factory.mktemp("pki")
+    names = "subjectAltName=DNS:localhost,DNS:feed.test,IP:127.0.0.1"
+    signers = {"ca": None, "other-ca": None, "daemon": "ca", "client": "ca", "stranger": "other-ca"}
+    for name, signer in signers.items():
+        flags = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}"
+        flags += f" -days 2 -keyout {name}.key -out {name}.pem"
+        if signer:
+            flags += f" -CA {signer}.pem -CAkey {signer}.key -addext {names}"
+        run(*flags.split(), program="openssl", cwd=folder, env={"LD_PRELOAD": ""})
+    return folder
 
 
 def epoch(dataset, batch_size=7, **options):

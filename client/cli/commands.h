@@ -31,6 +31,9 @@ void Get(const Target& target, const std::string& field, const std::string& outp
 // `ragged` and `missing_chunks` count.
 void Verify(const Target& target, const LoaderOptions& options);
 
+// Each daemon's streams, memory and rates. It then throws if any did not answer.
+void Status(const Target& target);
+
 struct ProbeLimits {
   int64_t epochs = 1;
   std::optional<double> seconds;

@@ -5,7 +5,9 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/progress.h"
+#include "client/cpp/ask_any.h"
 #include "client/cpp/field_reader.h"
+#include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
 #include "common/descriptor.h"
 #include "common/element_type.h"
@@ -77,26 +79,34 @@ class OutputFile {
   bool named_ = false;
 };
 
-}  // namespace
-
-void Get(const Target& target, const std::string& field, const std::string& output) {
-  const auto reader =
-      client::ValueOrRaise(client::FieldReader::Open(target.dataset(), field, target.server));
+absl::Status Save(const client::FieldReader& reader, const std::string& output) {
   const std::string header = NpyHeader(reader.info());
   OutputFile file(output);
-  client::Raise(file.Create());
-  client::Raise(file.Write(0, AsBytes(header)));
+  CF_RETURN_IF_ERROR(file.Create());
+  CF_RETURN_IF_ERROR(file.Write(0, AsBytes(header)));
   Progress progress;
   int64_t written = 0;
   std::vector<std::byte> buffer;
-  client::Raise(reader.Read([&](int64_t offset, ScatteredBytes bytes) {
+  CF_RETURN_IF_ERROR(reader.Read([&](int64_t offset, ScatteredBytes bytes) {
     buffer.resize(bytes.size());
     bytes.CopyTo(buffer);
     written += std::ssize(buffer);
     progress.Show(static_cast<double>(written) / static_cast<double>(reader.bytes()), written);
     return file.Write(std::ssize(header) + offset, buffer);
   }));
-  client::Raise(file.Commit());
+  return file.Commit();
+}
+
+}  // namespace
+
+void Get(const Target& target, const std::string& field, const std::string& output) {
+  const v1::Dataset dataset =
+      client::ValueOrRaise(client::Resolve(target.dataset(), target.server));
+  client::Raise(
+      AskAny(target.server, client::Patience::kOneRound, [&](const client::Connection& connection) {
+        const auto reader = client::FieldReader::Open(connection, dataset, field);
+        return reader.ok() ? Save(*reader, output) : reader.status();
+      }));
 }
 
 }  // namespace chunkfeed::cli

@@ -4,6 +4,8 @@
 #include <nlohmann/json.hpp>
 
 #include "client/cli/commands.h"
+#include "client/cli/table.h"
+#include "client/cpp/ask_any.h"
 #include "client/cpp/field_reader.h"
 #include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
@@ -13,20 +15,6 @@ namespace chunkfeed::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Row = std::vector<std::string>;
-
-// A row's last cell does not widen its column.
-void PrintTable(const std::vector<Row>& rows) {
-  std::vector<size_t> widths(rows[0].size());
-  for (const Row& row : rows) {
-    for (size_t i = 0; i + 1 < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size() + 2);
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("{:<{}}", row[i], widths[i]);
-    fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
-  }
-}
 
 void PrintFields(const DatasetInfo& info, bool as_json) {
   Json fields = Json::array();
@@ -72,24 +60,32 @@ void PrintDatasets(const v1::ListResponse& listing, bool as_json) {
       : PrintTable(rows);
 }
 
-}  // namespace
-
-void Ls(const Target& target) {
-  const auto connection = client::ValueOrRaise(client::Connection::Open(target.server));
+absl::Status List(const client::Connection& connection, const Target& target) {
   absl::Status no_dataset;
   if (!target.paths.empty()) {
-    const absl::StatusOr<DatasetInfo> info = client::Describe(
-        *connection, client::ValueOrRaise(client::Resolve(target.dataset(), target.server)), "");
-    if (!absl::IsNotFound(info.status()) || target.paths.size() > 1)
-      return PrintFields(client::ValueOrRaise(info), target.json);
+    CF_ASSIGN_OR_RETURN(const v1::Dataset dataset,
+                        client::Resolve(target.dataset(), target.server));
+    const absl::StatusOr<DatasetInfo> info = Describe(connection, dataset, "");
+    if (info.ok()) PrintFields(*info, target.json);
+    if (!absl::IsNotFound(info.status()) || target.paths.size() > 1) return info.status();
     no_dataset = info.status();
   }
   v1::ListRequest request;
-  request.set_folder(client::ValueOrRaise(
-      client::Resolve(target.paths.empty() ? std::string(".") : target.paths[0], target.server)));
-  const absl::StatusOr<v1::ListResponse> listing = connection->List(request);
-  if (!listing.ok() || listing->datasets().empty()) client::Raise(no_dataset);
-  PrintDatasets(client::ValueOrRaise(listing), target.json);
+  CF_ASSIGN_OR_RETURN(
+      *request.mutable_folder(),
+      client::Resolve(target.paths.empty() ? std::string(".") : target.paths[0], target.server));
+  const absl::StatusOr<v1::ListResponse> listing = connection.List(request);
+  if (!listing.ok() || listing->datasets().empty()) CF_RETURN_IF_ERROR(no_dataset);
+  if (listing.ok()) PrintDatasets(*listing, target.json);
+  return listing.status();
+}
+
+}  // namespace
+
+void Ls(const Target& target) {
+  client::Raise(
+      AskAny(target.server, client::Patience::kOneRound,
+             [&](const client::Connection& connection) { return List(connection, target); }));
 }
 
 }  // namespace chunkfeed::cli

@@ -1,5 +1,6 @@
 // chunkfeed: its command line.
 
+#include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
 #include "client/cli/commands.h"
@@ -24,23 +25,44 @@ const CLI::Validator kCount(
 const CLI::Validator kSize(
     [](const std::string& text) { return MessageOf(ParseSize(text).status()); }, "");
 
+void AddServerOptions(CLI::App& command, Server& server) {
+  const auto set = [&server](const std::vector<std::string>& addresses) {
+    server.address = fmt::format("{}", fmt::join(addresses, ","));
+  };
+  command
+      .add_option_function<std::vector<std::string>>(
+          "--server", set, "HOST:PORT or unix:PATH, or several with commas [a private daemon]")
+      ->type_name("ADDRESS")
+      ->allow_extra_args(false);
+  command
+      .add_option("--timeout", server.timeout_seconds,
+                  "Seconds without progress before an error [60]")
+      ->check(kAboveZero);
+  command.add_option("--token", server.token,
+                     "Other users can see it here; prefer $CHUNKFEED_TOKEN");
+  command
+      .add_option("--tls-ca", server.tls_ca,
+                  "The authorities that vouch for the daemon [$CHUNKFEED_TLS_CA]")
+      ->type_name("FILE");
+  command
+      .add_option("--tls-cert", server.tls_cert, "This client's certificate [$CHUNKFEED_TLS_CERT]")
+      ->type_name("FILE");
+  command.add_option("--tls-key", server.tls_key, "Its key [$CHUNKFEED_TLS_KEY]")
+      ->type_name("FILE");
+}
+
 CLI::App& AddCommand(CLI::App& app, const char* name, const char* help, Target& target) {
   CLI::App& command = *app.add_subcommand(name, help);
+  AddServerOptions(command, target.server);
+  if (command.get_name() != "get") command.add_flag("--json", target.json, "Print JSON");
+  if (command.get_name() == "status") return command;
   command
       .add_option("DATASET", target.paths,
                   "A path, a glob or several; local, or under the root of --server")
       ->type_name("")
       ->required(command.get_name() != "ls");
-  command
-      .add_option("--server", target.server.address, "HOST:PORT or unix:PATH [a private daemon]")
-      ->type_name("ADDRESS");
-  command
-      .add_option("--timeout", target.server.timeout_seconds,
-                  "Seconds without progress before an error [60]")
-      ->check(kAboveZero);
   command.add_flag("--concat", target.concat,
                    "Join files or stores end to end along their first dimension");
-  if (command.get_name() != "get") command.add_flag("--json", target.json, "Print JSON");
   return command;
 }
 
@@ -157,6 +179,9 @@ int Run(int argc, char** argv) {
       AddCommand(app, "verify", "Decode everything; name each damaged or missing chunk", target);
   AddReadingOptions(verify, options);
 
+  const CLI::App& status =
+      AddCommand(app, "status", "Show daemons' streams, cache and rates", target);
+
   try {
     app.parse(argc, argv);
     if (options.rank.value_or(0) >= options.world_size.value_or(INT64_MAX)) {
@@ -172,6 +197,8 @@ int Run(int argc, char** argv) {
     Get(target, field, output);
   } else if (verify) {
     Verify(target, options);
+  } else if (status) {
+    Status(target);
   } else if (probe) {
     Probe(target, std::move(options), limits);
   } else {

@@ -2,7 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/progress.h"
-#include "client/cpp/connection.h"
+#include "client/cpp/ask_any.h"
 #include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
 #include "common/shape.h"
@@ -21,16 +21,8 @@ std::string Sentence(const Finding& finding) {
   return Printable(text.empty() ? finding.cause() : text + ": " + finding.cause());
 }
 
-}  // namespace
-
-void Verify(const Target& target, const LoaderOptions& options) {
-  v1::VerifyRequest request;
-  *request.mutable_dataset() =
-      client::ValueOrRaise(client::Resolve(target.dataset(), target.server));
-  request.mutable_fields()->Add(options.fields.begin(), options.fields.end());
-  request.set_pad_ragged(options.ragged == Ragged::kPad);
-  const auto connection = client::ValueOrRaise(client::Connection::Open(target.server));
-
+absl::Status VerifyAt(const client::Connection& connection, const v1::VerifyRequest& request,
+                      const Target& target, const LoaderOptions& options) {
   constexpr std::array kKeys = {"damaged", "missing", "not_served"};
   std::array<int64_t, 3> counts = {};
   nlohmann::ordered_json json;
@@ -38,7 +30,7 @@ void Verify(const Target& target, const LoaderOptions& options) {
   std::string first_fault;
   v1::VerifyResponse last;
   std::optional<Progress> progress(std::in_place);
-  client::Raise(connection->Verify(request, [&](v1::VerifyResponse& response) {
+  CF_RETURN_IF_ERROR(connection.Verify(request, [&](v1::VerifyResponse& response) {
     if (!response.findings().empty() && !target.json) progress.emplace();  // wipes its line
     for (const Finding& finding : response.findings()) {
       const size_t kind =
@@ -71,7 +63,22 @@ void Verify(const Target& target, const LoaderOptions& options) {
                counts[1] > 0 && first_fault.empty() ? " (which read as the fill value)" : "");
   }
   std::fflush(stdout);
-  if (!first_fault.empty()) throw Error(client::NameOf(request.dataset()) + ": " + first_fault);
+  return first_fault.empty() ? absl::OkStatus()
+                             : Damaged("{}: {}", client::NameOf(request.dataset()), first_fault);
+}
+
+}  // namespace
+
+void Verify(const Target& target, const LoaderOptions& options) {
+  v1::VerifyRequest request;
+  *request.mutable_dataset() =
+      client::ValueOrRaise(client::Resolve(target.dataset(), target.server));
+  request.mutable_fields()->Add(options.fields.begin(), options.fields.end());
+  request.set_pad_ragged(options.ragged == Ragged::kPad);
+  client::Raise(
+      AskAny(target.server, client::Patience::kOneRound, [&](const client::Connection& connection) {
+        return VerifyAt(connection, request, target, options);
+      }));
 }
 
 }  // namespace chunkfeed::cli

@@ -2,21 +2,20 @@
 
 #pragma once
 
+#include <grpcpp/channel.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/impl/codegen/proto_utils.h>
 
-#include <grpcpp/channel.h>
 #include "client/cpp/connection.h"
 #include "client/cpp/environment.h"
 #include "client/cpp/interrupt.h"
 #include "client/cpp/private_daemon.h"
+#include "common/credentials.h"
 #include "common/mutex.h"
 #include "common/text.h"
 #include "common/unix_socket.h"
 
 namespace chunkfeed::client {
-
-inline std::string Method(const char* name) { return fmt::format("/chunkfeed.v1.Feed/{}", name); }
 
 inline void Drain(grpc::CompletionQueue& queue) {
   queue.Shutdown();
@@ -28,38 +27,39 @@ inline void Drain(grpc::CompletionQueue& queue) {
 
 struct Connection::Channel {
   Server server;
-  std::string job = JobName();
+  Address address;
+  std::string job;  // if the daemon is private
   std::shared_ptr<grpc::Channel> channel;
 
-  std::string Name() const {
-    return server.address.empty() ? "the private daemon"
-                                  : "the daemon at " + Printable(server.address);
+  std::string Name() const { return address.Daemon(); }
+  bool is_private() const { return address.target.empty(); }
+  bool is_local() const { return is_private() || IsUnixAddress(address.target); }
+  bool uses_tls() const {
+    return !is_local() && !(server.tls_ca.empty() && server.tls_cert.empty());
   }
 
-  bool is_local() const { return server.address.empty() || IsUnixAddress(server.address); }
+  // Sets `channel`.
+  absl::Status Open();
 
   // For a local daemon.
   absl::StatusOr<Descriptor> Dial() const {
-    if (server.address.empty()) return ConnectToPrivateDaemon(job, server.timeout_seconds);
-    return Within("cannot reach " + Name(), ConnectUnix(server.address));
+    if (is_private()) return ConnectToPrivateDaemon(job, server.timeout_seconds);
+    return Within("cannot reach " + Name(), ConnectUnix(address.target));
+  }
+
+  std::unique_ptr<grpc::GenericClientAsyncReaderWriter> NewCall(
+      const char* method, grpc::ClientContext& context, grpc::CompletionQueue& queue) const {
+    if (!server.token.empty())
+      context.AddMetadata(kTokenKey, std::string(kTokenPrefix) + server.token);
+    return grpc::GenericStub(channel).PrepareCall(
+        &context, fmt::format("/chunkfeed.v1.Feed/{}", method), &queue);
   }
 
   absl::Status Stalled() const {
     return TimedOut("{} made no progress for {} s", Name(), server.timeout_seconds);
   }
 
-  absl::Status Explain(const grpc::Status& status) const {
-    const std::string message = Printable(status.error_message());
-    switch (status.error_code()) {
-      case grpc::StatusCode::CANCELLED:
-      case grpc::StatusCode::UNAVAILABLE:
-      case grpc::StatusCode::UNKNOWN:
-        return Unavailable("cannot reach {}: {}", Name(), message);
-      default:
-        return {static_cast<absl::StatusCode>(status.error_code()),
-                message.empty() ? Name() + " refused the request" : message};
-    }
-  }
+  absl::Status Explain(const grpc::Status& status) const;
 };
 
 }  // namespace chunkfeed::client

@@ -1,34 +1,10 @@
 #include "client/cpp/connection.h"
 
-#include <grpc/grpc.h>
-#include <grpcpp/create_channel.h>
-#include <grpcpp/create_channel_posix.h>
-
 #include "client/cpp/channel.h"
-#include "client/cpp/forks.h"
 #include "common/size.h"
 
 namespace chunkfeed::client {
 namespace {
-
-void PrepareProcess() {
-  // gRPC is never shut down: that can wait ten seconds for one of its threads.
-  grpc_init();
-  // gRPC mallocs what it receives. Once glibc has seen a block this large freed, it stops
-  // handing those pages back to the kernel after every frame.
-  void* volatile block = std::malloc(16 * kMiB);
-  std::free(block);
-}
-
-grpc::ChannelArguments Arguments() {
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(64 * kMiB);  // a large group's description
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // A TCP connection for each loader, so that a stalled one holds up no other.
-  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  return arguments;
-}
 
 // Sends one request, and calls `take` with each response. The timeout runs between them.
 template <typename Response>
@@ -53,8 +29,7 @@ absl::Status Listen(const Connection::Channel& channel, const char* method,
              grpc::CompletionQueue::GOT_EVENT);
     return ok;
   };
-  const auto wire =
-      grpc::GenericStub(channel.channel).PrepareCall(&context, Method(method), &queue);
+  const auto wire = channel.NewCall(method, context, queue);
   wire->StartCall(&queue);
   bool open = await();
   const grpc::Slice slice(request.SerializeAsString());
@@ -96,33 +71,25 @@ absl::StatusOr<Response> Ask(const Connection::Channel& channel, const char* met
 Connection::Connection(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
 Connection::~Connection() = default;
 
-absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& server) {
-  if (!(server.timeout_seconds > 0))
-    return BadArgument("timeout must be above 0, got {}", server.timeout_seconds);
-  CF_RETURN_IF_ERROR(CheckNotForked());
-  static std::once_flag prepared;
-  std::call_once(prepared, PrepareProcess);
-  auto channel = std::make_unique<Channel>(Channel{server});
-  if (channel->is_local()) {
-    CF_ASSIGN_OR_RETURN(Descriptor socket, channel->Dial());
-    channel->channel =
-        grpc::CreateCustomInsecureChannelFromFd("localhost", socket.Release(), Arguments());
-  } else {
-    channel->channel =
-        grpc::CreateCustomChannel(server.address, grpc::InsecureChannelCredentials(), Arguments());
-  }
+absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& server,
+                                                             const Address& address) {
+  auto channel =
+      std::make_unique<Channel>(Channel{server, address, address.target.empty() ? JobName() : ""});
+  CF_RETURN_IF_ERROR(channel->Open());
   return std::unique_ptr<Connection>(new Connection(std::move(channel)));
 }
 
+const Address& Connection::address() const { return channel_->address; }
+
 bool Connection::is_of_another_job() const {
-  return channel_->server.address.empty() && channel_->job != JobName();
+  return channel_->is_private() && channel_->job != JobName();
 }
 
 absl::StatusOr<std::shared_ptr<MemoryLink>> Connection::OpenMemoryLink() const {
   if (!channel_->is_local()) return nullptr;
   CF_ASSIGN_OR_RETURN(Descriptor socket, channel_->Dial());
   const auto link = MemoryLink::Open(std::move(socket), channel_->server.timeout_seconds,
-                                     !channel_->server.address.empty());
+                                     !channel_->is_private());
   if (absl::IsDeadlineExceeded(link.status())) return channel_->Stalled();
   return link.ok() || absl::IsAborted(link.status()) ? link : nullptr;
 }
@@ -138,6 +105,10 @@ absl::StatusOr<v1::DescribeResponse> Connection::Describe(
 
 absl::StatusOr<v1::Schema> Connection::Prepare(const v1::Sampling& request) const {
   return Ask<v1::Schema>(*channel_, "Prepare", request);
+}
+
+absl::StatusOr<v1::StatusResponse> Connection::Status() const {
+  return Ask<v1::StatusResponse>(*channel_, "GetStatus", v1::StatusRequest());
 }
 
 absl::Status Connection::Files(const v1::Dataset& request,

@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "chunkfeed/dataset.h"
 #include "chunkfeed/v1/feed.pb.h"
+#include "client/cpp/addresses.h"
 #include "client/cpp/shared_memory.h"
 #include "common/frame.h"
 
@@ -36,12 +37,21 @@ class Call {
   virtual void Cancel() = 0;
 };
 
-// A channel to one daemon. kUnavailable means that the daemon was lost, and
+// Whether the daemon was lost or is busy, or stands still. Another try may do better.
+inline bool IsLoss(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
+
+// A channel to one daemon. kUnavailable means that the daemon was lost or is busy, and
 // kDeadlineExceeded that it stands still. Thread-safe.
 class Connection {
  public:
-  static absl::StatusOr<std::unique_ptr<Connection>> Open(const Server& server);
+  // TLS files are read each time, so that renewed ones are used.
+  static absl::StatusOr<std::unique_ptr<Connection>> Open(const Server& server,
+                                                          const Address& address);
   ~Connection();
+
+  const Address& address() const;
 
   // Whether the daemon is private, and this process would now be given another.
   bool is_of_another_job() const;
@@ -52,6 +62,7 @@ class Connection {
   absl::StatusOr<v1::ListResponse> List(const v1::ListRequest& request) const;
   absl::StatusOr<v1::DescribeResponse> Describe(const v1::DescribeRequest& request) const;
   absl::StatusOr<v1::Schema> Prepare(const v1::Sampling& request) const;
+  absl::StatusOr<v1::StatusResponse> Status() const;
 
   // `take` must not throw.
   absl::Status Files(const v1::Dataset& request,

@@ -1,26 +1,40 @@
 #include "chunkfeed/dataset.h"
 
+#include "client/cpp/ask_any.h"
 #include "client/cpp/field_reader.h"
 #include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
 
 namespace chunkfeed {
 
-using client::ValueOrRaise;
+using client::Connection;
+using client::Patience;
 
 DatasetInfo Info(const Location& dataset, const Server& server) {
-  return ValueOrRaise(client::Describe(*ValueOrRaise(client::Connection::Open(server)),
-                                       ValueOrRaise(client::Resolve(dataset, server)), ""));
+  const v1::Dataset resolved = client::ValueOrRaise(client::Resolve(dataset, server));
+  DatasetInfo info;
+  client::Raise(
+      AskAny(server, Patience::kUntilTimeout, [&](const Connection& connection) -> absl::Status {
+        CF_ASSIGN_OR_RETURN(info, Describe(connection, resolved, ""));
+        return absl::OkStatus();
+      }));
+  return info;
 }
 
 FieldValues Read(const Location& dataset, const std::string& field, const Server& server) {
-  const client::FieldReader reader =
-      ValueOrRaise(client::FieldReader::Open(dataset, field, server));
-  FieldValues values{reader.info(), std::vector<std::byte>(reader.bytes())};
-  client::Raise(reader.Read([&](int64_t offset, ScatteredBytes bytes) {
-    bytes.CopyTo(std::span(values.bytes).subspan(offset, bytes.size()));
-    return absl::OkStatus();
-  }));
+  const v1::Dataset resolved = client::ValueOrRaise(client::Resolve(dataset, server));
+  FieldValues values;
+  client::Raise(
+      AskAny(server, Patience::kUntilTimeout, [&](const Connection& connection) -> absl::Status {
+        CF_ASSIGN_OR_RETURN(const auto reader,
+                            client::FieldReader::Open(connection, resolved, field));
+        values.info = reader.info();
+        values.bytes.resize(reader.bytes());
+        return reader.Read([&](int64_t offset, ScatteredBytes bytes) {
+          bytes.CopyTo(std::span(values.bytes).subspan(offset, bytes.size()));
+          return absl::OkStatus();
+        });
+      }));
   return values;
 }
 

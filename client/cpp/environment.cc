@@ -2,9 +2,8 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "common/text.h"
+#include "common/variable.h"
 
 namespace chunkfeed::client {
 namespace {
@@ -18,11 +17,6 @@ absl::Status DefaultFromVariable(const char* name, std::optional<int64_t>& numbe
 }
 
 }  // namespace
-
-std::string Variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value == nullptr ? "" : value;
-}
 
 absl::Status SettleRank(std::optional<int64_t> rank, std::optional<int64_t> world_size,
                         Batching& batching) {

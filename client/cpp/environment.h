@@ -9,9 +9,6 @@
 
 namespace chunkfeed::client {
 
-// Empty if it is not set.
-std::string Variable(const char* name);
-
 // Sets the rank and world size: as given, else from RANK and WORLD_SIZE, else 0 and 1.
 // Fails where the job plainly has several ranks and this one is unknown, since each
 // would then train on the same samples.

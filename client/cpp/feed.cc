@@ -29,10 +29,10 @@ Feed::Feed(const Location& dataset, LoaderOptions options) : options_(std::move(
   if (options_.indices) {
     indices_ = ValueOrRaise(EpochIndices::Of(*std::move(options_.indices), schema().samples()));
   }
-  for (const std::string& warning : schema().warnings()) {
-    options_.on_warning ? options_.on_warning(warning)
-                        : fmt::print(stderr, "chunkfeed: warning: {}\n", warning);
-  }
+}
+
+void Feed::TellWarnings() const {
+  for (const std::string& warning : schema().warnings()) source_->Warn(warning);
 }
 
 bool Feed::SetRank(int64_t rank, int64_t world_size) {
@@ -121,7 +121,7 @@ Stats Feed::stats() const {
 void Feed::Close() {
   closed_ = true;
   if (pass_) pass_->Stop();
-  source_->Disconnect();
+  source_->Close();
 }
 
 // Settled at first use, since a launcher may be set up after the loader is.

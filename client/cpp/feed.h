@@ -15,6 +15,8 @@ class Feed {
   Feed(const Location& dataset, LoaderOptions options);
 
   const v1::Schema& schema() const { return source_->schema(); }
+  // Passes on the schema's, for a host language with no way of its own.
+  void TellWarnings() const;
 
   // For a host language that knows the job better than the environment does. What the options
   // give stands. The rank counts from the next pass, and the result is true if another was in

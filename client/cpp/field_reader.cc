@@ -26,12 +26,12 @@ absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const v1::Dat
   return info;
 }
 
-absl::StatusOr<FieldReader> FieldReader::Open(const Location& dataset, const std::string& field,
-                                              const Server& server) {
+absl::StatusOr<FieldReader> FieldReader::Open(const Connection& connection,
+                                              const v1::Dataset& resolved,
+                                              const std::string& field) {
   FieldReader reader;
-  CF_ASSIGN_OR_RETURN(const v1::Dataset resolved, Resolve(dataset, server));
-  CF_ASSIGN_OR_RETURN(reader.connection_, Connection::Open(server));
-  CF_ASSIGN_OR_RETURN(const DatasetInfo info, Describe(*reader.connection_, resolved, field));
+  reader.connection_ = &connection;
+  CF_ASSIGN_OR_RETURN(const DatasetInfo info, Describe(connection, resolved, field));
   if (info.fields.size() != 1) {
     std::vector<std::string> names;
     for (const FieldInfo& each : info.fields) names.push_back(Quoted(each.name));

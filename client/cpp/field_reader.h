@@ -13,9 +13,9 @@ absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const v1::Dat
 // Streams one field whole and as stored, without holding it in memory.
 class FieldReader {
  public:
-  // `field` may be empty where the dataset has only one.
-  static absl::StatusOr<FieldReader> Open(const Location& dataset, const std::string& field,
-                                          const Server& server);
+  // `field` may be empty where the dataset has only one. `connection` must outlive the reader.
+  static absl::StatusOr<FieldReader> Open(const Connection& connection, const v1::Dataset& resolved,
+                                          const std::string& field);
 
   const FieldInfo& info() const { return info_; }
   int64_t bytes() const { return bytes_; }
@@ -24,7 +24,7 @@ class FieldReader {
   absl::Status Read(absl::FunctionRef<absl::Status(int64_t offset, ScatteredBytes)> write) const;
 
  private:
-  std::unique_ptr<Connection> connection_;
+  const Connection* connection_ = nullptr;
   v1::Sampling sampling_;
   v1::Schema schema_;
   FieldInfo info_;

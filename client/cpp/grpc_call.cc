@@ -15,7 +15,7 @@ class GrpcCall final : public Call {
   GrpcCall(const Connection::Channel& channel, const v1::StreamRequest::Start& start,
            std::span<const int64_t> indices)
       : channel_(channel), start_(start), indices_(indices) {
-    wire_ = grpc::GenericStub(channel.channel).PrepareCall(&context_, Method("Stream"), &queue_);
+    wire_ = channel.NewCall("Stream", context_, queue_);
     wire_->StartCall(&writing_);
   }
 

@@ -7,7 +7,9 @@
 namespace chunkfeed {
 
 Loader::Loader(const Location& dataset, LoaderOptions options)
-    : feed_(std::make_unique<client::Feed>(dataset, std::move(options))) {}
+    : feed_(std::make_unique<client::Feed>(dataset, std::move(options))) {
+  feed_->TellWarnings();
+}
 
 Loader::Loader(Loader&&) noexcept = default;
 

@@ -11,6 +11,9 @@ using namespace std::chrono_literals;
 // A private daemon that dies this often at one batch would do so for ever.
 constexpr int kMostPrivateLosses = 3;
 
+// After so many at one batch, the work done between them no longer counts as progress.
+constexpr int kMostForgivenLosses = 16;
+
 }  // namespace
 
 Pass::Pass(Source& source, Meter& meter, const Batching& batching, Place start,
@@ -34,7 +37,7 @@ v1::StreamRequest::Start Pass::StartMessage() const {
   start.set_last_batch(static_cast<v1::LastBatch>(batching_.last_step));
   start.set_epoch(epoch_);
   start.set_position(place().position);
-  if (opened_ns_) start.set_unchanged_since_ns(*opened_ns_);
+
   if (indices_ != nullptr) start.set_index_count(std::ssize(indices_->samples));
   return start;
 }
@@ -50,33 +53,33 @@ void Pass::LookAhead() {
 }
 
 void Pass::Connect() {
-  auto receiver =
-      source_.Stream(StartMessage(), indices_.get(), Steps(batching_, length_, place().position));
+  auto receiver = source_.Stream(StartMessage(), origin_, indices_.get(),
+                                 Steps(batching_, length_, place().position));
   if (receiver.ok()) {
     receiver_ = *std::move(receiver);
+  } else if (absl::IsUnavailable(receiver.status())) {
+    losses_ = std::max(losses_, 1);
   } else if (!absl::IsAborted(receiver.status())) {
-    Recover(receiver.status());
+    failure_ = receiver.status();
   }
 }
 
 bool Pass::Wait(Clock::time_point deadline) {
   while (failure_.ok() && !finished()) {
+    const Clock::time_point start = Clock::now();
+    if (receiver_ == nullptr) Connect();
     if (receiver_ == nullptr) {
-      std::this_thread::sleep_until(std::min(retry_at_, deadline));
-      if (Clock::now() >= deadline) return false;
-      Connect();
-    } else if (const std::optional<absl::Status> status = receiver_->Wait(deadline)) {
-      if (status->ok()) break;
-      if (receiver_->confirmed() || absl::IsDeadlineExceeded(*status)) {
-        Recover(*status);
-      } else {
-        Stop();  // an early stream that is of no use
-      }
-    } else if (losses_ > 0 && !counters().opened_ns && OutOfPatience()) {
-      Recover(first_loss_);  // the host does not even refuse
-    } else {
-      return false;
+      std::this_thread::sleep_until(std::min(start + 5ms, deadline));
+    } else if (const auto state = receiver_->Wait(std::min(start + 100ms, deadline));
+               state == Receiver::State::kReady) {
+      break;
+    } else if (state == Receiver::State::kFailed) {
+      Recover(receiver_->failures());
     }
+    // A longer step means that this process stood still, not a daemon.
+    CountWait(std::min(SecondsSince(start), 1.0));
+    source_.daemons().TellNews();
+    if (failure_.ok() && Clock::now() >= deadline) return false;
   }
   return true;
 }
@@ -85,44 +88,78 @@ absl::StatusOr<Batch> Pass::Take(void* cuda_stream) {
   while (!Wait(Clock::now() + 100ms)) {
   }
   CF_RETURN_IF_ERROR(failure_);
+  source_.daemons().TellNews();
   absl::StatusOr<Batch> batch = receiver_->Take(cuda_stream);
   failure_ = batch.status();
-  if (batch.ok()) {
-    ++taken_;
-    losses_ = 0;
+  if (!batch.ok()) return batch;
+  ++taken_;
+  losses_ = 0;
+  waited_seconds_ = quiet_seconds_ = 0;
+  warned_ = false;
+  NoteOrigin();
+  if (source_.roster_has_changed() && !receiver_->has_all()) {
+    Stop();
+    Connect();
+  } else {
     LookAhead();
   }
   return batch;
 }
 
+// Until a batch has been handed over, a pass is free to start on newer data.
+void Pass::NoteOrigin() {
+  if (!origin_.opened_ns.empty()) return;
+  origin_ = receiver_->origin();
+  if (origin_.content_hash) source_.daemons().NoteContent(*origin_.content_hash);
+}
+
 void Pass::Stop() {
-  const PassCounters last = counters();
-  meter_.CountPass(last);
-  if (!opened_ns_) opened_ns_ = last.opened_ns;
+  meter_.CountPass(counters());
   receiver_.reset();
 }
 
-bool Pass::OutOfPatience() const {
-  return SecondsSince(lost_at_) >= source_.server().timeout_seconds ||
-         (source_.server().address.empty() && losses_ >= kMostPrivateLosses);
+void Pass::CountWait(double seconds) {
+  const double timeout = source_.server().timeout_seconds;
+  waited_seconds_ += seconds;
+  quiet_seconds_ += seconds;
+  if (receiver_ != nullptr && losses_ <= kMostForgivenLosses)
+    quiet_seconds_ = std::min(quiet_seconds_, receiver_->SilentSeconds());
+  // A daemon whose disk hangs still answers pings. The others get the second half of the time.
+  if (receiver_ != nullptr && waited_seconds_ >= timeout / 2) {
+    if (const auto laggards = receiver_->Laggards(timeout / 2); !laggards.empty())
+      Recover(laggards);
+  }
+  if (losses_ == 0 || !failure_.ok()) return;
+  const bool is_private = source_.server().address.empty();
+  if (quiet_seconds_ >= timeout || (is_private && losses_ >= kMostPrivateLosses)) {
+    failure_ =
+        Unavailable("{}; gave up after {:.1f} s", source_.daemons().Problems(), waited_seconds_);
+    Stop();
+  } else if (receiver_ == nullptr && quiet_seconds_ > 1 && !is_private &&
+             !source_.daemons().Muster().ok() && !std::exchange(warned_, true)) {
+    source_.Warn(fmt::format("{}; trying for {} s", source_.daemons().Problems(), timeout));
+  }
 }
 
-void Pass::Recover(const absl::Status& status) {
+void Pass::Recover(const std::vector<Receiver::Failure>& failures) {
+  const bool was_early = !receiver_->confirmed();
+  if (losses_ <= kMostForgivenLosses)
+    quiet_seconds_ = std::min(quiet_seconds_, receiver_->SilentSeconds());
   Stop();
-  if (absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status)) source_.Disconnect();
-  if (!absl::IsUnavailable(status)) {
-    failure_ = status;
-    return;
+  for (const auto& [address, status] : failures) {
+    const bool stalled = absl::IsDeadlineExceeded(status);
+    if (was_early && !stalled) continue;  // a new stream meets whatever still holds
+    // One that has joined in mid-epoch must not end a pass that the others can finish.
+    const bool dispensable =
+        !source_.is_lone() && !origin_.opened_ns.empty() && !origin_.opened_ns.contains(address);
+    if (IsLoss(status) || dispensable) {
+      source_.daemons().Lose(address, status);
+      ++losses_;
+      if (!(stalled && source_.is_lone())) continue;
+    }
+    // Any later one lies further on, and is met again in its turn.
+    if (&status == &failures[0].status) failure_ = status;
   }
-  if (losses_++ == 0) {
-    first_loss_ = status;
-    lost_at_ = Clock::now();
-  }
-  if (OutOfPatience()) {
-    failure_ = Unavailable("{}; gave up after {} tries in {:.1f} s", MessageOf(status), losses_,
-                           SecondsSince(lost_at_));
-  }
-  retry_at_ = Clock::now() + 20ms * std::min(losses_ - 1, 10);
 }
 
 }  // namespace chunkfeed::client

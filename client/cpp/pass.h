@@ -11,8 +11,8 @@
 
 namespace chunkfeed::client {
 
-// One rank's batches from a place to the end of its epoch. If the daemon is lost, it asks
-// again from where it stands, until the timeout has passed. Not thread-safe.
+// One rank's batches from a place to the end of its epoch. When a daemon is lost or comes back, it
+// asks again from where it stands, until the user has waited for the timeout. Not thread-safe.
 class Pass {
  public:
   // `source` and `meter` must outlive it. `indices` is null for all the samples.
@@ -46,8 +46,9 @@ class Pass {
   v1::StreamRequest::Start StartMessage() const;
   void Connect();
   void LookAhead();
-  void Recover(const absl::Status& status);
-  bool OutOfPatience() const;
+  void Recover(const std::vector<Receiver::Failure>& failures);
+  void CountWait(double seconds);
+  void NoteOrigin();
 
   Source& source_;
   Meter& meter_;
@@ -58,14 +59,14 @@ class Pass {
   const Steps steps_;
   int64_t taken_ = 0;
   std::unique_ptr<Receiver> receiver_;
-  std::optional<int64_t> opened_ns_;
+  Origin origin_;
   absl::Status failure_;
 
   // Since the last batch.
   int losses_ = 0;
-  absl::Status first_loss_;
-  Clock::time_point lost_at_;
-  Clock::time_point retry_at_;
+  double waited_seconds_ = 0;
+  double quiet_seconds_ = 0;  // the part of that since the last sign of progress
+  bool warned_ = false;
 };
 
 }  // namespace chunkfeed::client

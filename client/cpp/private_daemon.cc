@@ -14,10 +14,10 @@
 #include <filesystem>
 #include <thread>
 
-#include "client/cpp/environment.h"
 #include "client/cpp/socket_wait.h"
 #include "common/hash.h"
 #include "common/mutex.h"
+#include "common/variable.h"
 
 namespace chunkfeed::client {
 namespace {

@@ -1,202 +1,229 @@
 #include "client/cpp/receiver.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "client/cpp/batch_contents.h"
 #include "client/cpp/forks.h"
-#include "common/size.h"
 
 namespace chunkfeed::client {
-namespace {
 
-// From this size, a batch would only push the frames still to be copied out of the cache.
-constexpr int64_t kColdCopyBytes = 16 * kKiB;
-
-}  // namespace
-
-Receiver::Receiver(std::unique_ptr<Call> call, Plan plan)
-    : call_(std::move(call)), plan_(std::move(plan)) {
-  thread_ = std::thread([this] {
-    pthread_setname_np(pthread_self(), "cf-receiver");
-    absl::Status status = Receive();
-    if (!status.ok()) call_->Cancel();
-    const MutexLock lock(mutex_);
-    failure_ = std::move(status);
-    changed_.notify_one();
-  });
+Receiver::Receiver(std::vector<Line> lines, Plan plan)
+    : plan_(std::move(plan)),
+      landing_(plan_.landing, lines.size() > 1),
+      unsettled_(lines.size()),
+      origin_{.content_hash = plan_.content_hash} {
+  for (Line& line : lines) lanes_.push_back({std::move(line)});
+  for (Lane& lane : lanes_) {
+    lane.thread = std::thread([this, &lane] {
+      pthread_setname_np(pthread_self(), "cf-receiver");
+      End(lane, Receive(lane));
+    });
+  }
 }
 
 Receiver::~Receiver() {
-  call_->Cancel();
-  thread_.join();
+  for (const Lane& lane : lanes_) lane.line.call->Cancel();
+  for (Lane& lane : lanes_) lane.thread.join();
 }
 
-std::optional<absl::Status> Receiver::Wait(Clock::time_point deadline) {
+// The others may yet complete the batches that a failed lane had done its part of.
+bool Receiver::HasFailed() const {
+  return std::ranges::any_of(lanes_, [this](const Lane& lane) {
+    return !lane.failure.ok() && (lane.batches_done <= received_ || unsettled_ > 0);
+  });
+}
+
+Receiver::State Receiver::Wait(Clock::time_point deadline) {
   MutexLock lock(mutex_);
-  while ((ready_.empty() || !confirmed_) && failure_.ok()) {
-    if (!lock.WaitUntil(changed_, deadline)) return std::nullopt;
+  while (ready_.empty() || unsettled_ > 0) {
+    if (HasFailed()) return State::kFailed;
+    if (!lock.WaitUntil(changed_, deadline)) return State::kWaiting;
   }
-  return ready_.empty() || !confirmed_ ? failure_ : absl::OkStatus();
+  return State::kReady;
 }
 
 absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
-  std::shared_ptr<const Layout> layout;
-  std::shared_ptr<Slot> slot;
+  Landing::Landed landed;
   {
-    MutexLock lock(mutex_);
-    while (ready_.empty() && failure_.ok()) lock.Wait(changed_);
-    if (ready_.empty()) return failure_;
-    layout = std::move(ready_.front().layout);
-    slot = std::move(ready_.front().slot);
+    const MutexLock lock(mutex_);
+    landed = std::move(ready_.front());
     ready_.pop_front();
   }
-  CF_RETURN_IF_ERROR(slot->UseOn(cuda_stream));
-  const int64_t rows = plan_.steps.RowsIn(taken_++);
+  CF_RETURN_IF_ERROR(landed.slot->UseOn(cuda_stream));
+  const int64_t rows = steps().RowsIn(taken_++);
   CF_RETURN_IF_ERROR(Allow(taken_ + plan_.prefetch));
-  slot->forks_when_handed_over = ForkCount();
-  return Batch(std::make_shared<Batch::Contents>(std::move(layout), std::move(slot), rows));
+  landed.slot->forks_when_handed_over = ForkCount();
+  return Batch(
+      std::make_shared<Batch::Contents>(std::move(landed.layout), std::move(landed.slot), rows));
 }
 
 // Credit goes a quarter of the window at a time, so that small batches share frames.
 absl::Status Receiver::Allow(int64_t batches) {
-  const bool due = credit_ < plan_.steps.count() && 4 * (batches - credit_) >= plan_.prefetch;
+  const bool due = credit_ < steps().count() && 4 * (batches - credit_) >= plan_.prefetch;
   return due ? Grant(batches) : absl::OkStatus();
 }
 
 absl::Status Receiver::Begin() {
   {
     const MutexLock lock(mutex_);
-    CF_RETURN_IF_ERROR(failure_);
+    for (const Lane& lane : lanes_) CF_RETURN_IF_ERROR(lane.failure);
   }
-  call_->Confirm();
+  for (const Lane& lane : lanes_) lane.line.call->Confirm();
   return Allow(plan_.prefetch);
 }
 
-PassCounters Receiver::counters() const {
-  const MutexLock lock(mutex_);
-  return counters_;
-}
-
 absl::Status Receiver::Grant(int64_t credit) {
-  credit = std::min(credit, plan_.steps.count());
-  if (plan_.slots->link() == nullptr) {
-    call_->Credit(credit_ = credit);
+  credit = std::min(credit, steps().count());
+  if (plan_.landing.slots->link() == nullptr) {
+    credit_ = credit;
+    for (const Lane& lane : lanes_) lane.line.call->Credit(credit);
     return absl::OkStatus();
   }
   std::vector<uint64_t> regions;
   for (int64_t batch = credit_; batch < credit; ++batch) {
-    CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, NewSlot(*plan_.layout));
-    slot->daemon_may_write = true;
-    regions.push_back(slot->region());
-    const MutexLock lock(mutex_);
-    granted_[batch] = std::move(slot);
+    CF_ASSIGN_OR_RETURN(regions.emplace_back(), landing_.Offer(batch));
   }
   credit_ = credit;
-  call_->CreditRegions(regions);
+  lanes_[0].line.call->CreditRegions(regions);
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<Slot>> Receiver::NewSlot(const Layout& layout) {
-  const Clock::time_point start = Clock::now();
-  CF_ASSIGN_OR_RETURN(std::shared_ptr<Slot> slot, plan_.slots->Take(layout.slot_bytes));
-  if (slot->device() != nullptr) slot_wait_seconds_ += SecondsSince(start);
-  return slot;
-}
-
-// Once for each batch that has credit.
-absl::StatusOr<std::shared_ptr<Slot>> Receiver::SlotOf(int64_t batch, const Layout& layout) {
-  if (plan_.slots->link() == nullptr) return NewSlot(layout);
-  const MutexLock lock(mutex_);
-  return std::move(granted_.extract(batch).mapped());
-}
-
-absl::StatusOr<std::shared_ptr<const Layout>> Receiver::LayoutOf(
-    const v1::StreamResponse& head) const {
-  if (!plan_.schema.ragged() || head.segments().empty()) return plan_.layout;
-  const auto stray = [] { return Damaged("the daemon sent shapes that do not fit the stream"); };
-  if (head.sample_shapes_size() != plan_.schema.arrays_size()) return stray();
-  v1::Schema own;
-  for (int i = 0; i < head.sample_shapes_size(); ++i) {
-    v1::Schema::Array& array = *own.add_arrays() = plan_.schema.arrays(i);
-    if (array.sample_shape_size() != head.sample_shapes(i).values_size()) return stray();
-    *array.mutable_sample_shape() = head.sample_shapes(i).values();
-  }
-  CF_ASSIGN_OR_RETURN(Layout layout, Layout::Of(own, plan_.layout->rows));
-  const auto begun = filling_.find(head.segments(0).row() / layout.rows);
-  if (begun == filling_.end()) return std::make_shared<const Layout>(std::move(layout));
-  if (*begun->second.layout != layout) return stray();
-  return begun->second.layout;
-}
-
-absl::Status Receiver::Receive() {
-  if (!plan_.early) CF_RETURN_IF_ERROR(Grant(plan_.prefetch));
+absl::Status Receiver::Receive(Lane& lane) {
+  Call& call = *lane.line.call;
+  if (!plan_.early && &lane == lanes_.data()) CF_RETURN_IF_ERROR(Grant(plan_.prefetch));
   CF_ASSIGN_OR_RETURN(const v1::StreamResponse::Header header,
-                      ReadHeader(*call_, plan_.dataset, plan_.schema));
-  if (header.rows() != plan_.steps.rows() || header.batches() != plan_.steps.count()) {
-    return Damaged("the daemon plans {} samples, not {}", header.rows(), plan_.steps.rows());
+                      ReadHeader(call, plan_.dataset, plan_.landing.schema));
+  CF_RETURN_IF_ERROR(Agree(lane, header));
+  for (int64_t batches_done = 0;;) {
+    CF_ASSIGN_OR_RETURN(Call::Message * message, call.Read(batches_done));
+    if (message == nullptr) return absl::OkStatus();
+    CF_RETURN_IF_ERROR(landing_.Land(*message, steps().RowsBefore(credit_)));
+    CF_ASSIGN_OR_RETURN(batches_done, Publish(lane, message->head));
   }
-  {
-    const MutexLock lock(mutex_);
-    counters_.reader = header.reader();
-    counters_.opened_ns = header.opened_ns();
-  }
-  while (true) {
-    CF_ASSIGN_OR_RETURN(Call::Message * message, call_->Read(received_));
-    if (message == nullptr) break;
-    CF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, LayoutOf(message->head));
-    CF_RETURN_IF_ERROR(ForEachArrival(*message, *layout, plan_.steps.RowsBefore(credit_),
-                                      [&](Arrival arrival) { return Land(layout, arrival); }));
-    Publish(message->head);
-  }
-  if (received_ == plan_.steps.count() && confirmed_) return absl::OkStatus();
-  return Damaged("the daemon ended the stream after {} of {} batches", received_.load(),
-                 plan_.steps.count());
 }
 
-absl::Status Receiver::Land(const std::shared_ptr<const Layout>& layout, Arrival arrival) {
-  const auto twice = [] { return Damaged("the daemon sent some bytes twice"); };
-  if (arrival.batch < received_) return twice();
-  Filling& filling = filling_[arrival.batch];
-  if (filling.slot == nullptr) {
-    filling.layout = layout;
-    CF_ASSIGN_OR_RETURN(filling.slot, SlotOf(arrival.batch, *layout));
-    filling.missing_bytes = plan_.steps.RowsIn(arrival.batch) * layout->sample_bytes;
-  }
-  if (filling.layout != layout) return Damaged("the daemon gave a batch two shapes");
-  const int64_t offset = layout->arrays[arrival.array].offset + arrival.offset;
-  const int64_t bytes = arrival.length;
-  if (bytes > filling.missing_bytes) return twice();
-  if (arrival.bytes) {
-    const MutableBytes target(filling.slot->host() + offset, bytes);
-    bytes >= kColdCopyBytes ? arrival.bytes->CopyToCold(target) : arrival.bytes->CopyTo(target);
-  } else if (filling.slot->region() == 0) {
-    return Damaged("the daemon reports bytes in memory that it does not have");
-  } else {
-    shared_bytes_ += bytes;
-  }
-  CF_RETURN_IF_ERROR(filling.slot->Landed(offset, bytes));
-  filling.missing_bytes -= bytes;
-  if (filling.missing_bytes > 0) return absl::OkStatus();
-  filling.slot->daemon_may_write = false;
-  return filling.slot->Seal();
+absl::Status Receiver::Agree(Lane& lane, const v1::StreamResponse::Header& header) {
+  if (header.rows() != steps().rows() || header.batches() != steps().count())
+    return Damaged("the daemon plans {} samples, not {}", header.rows(), steps().rows());
+  const MutexLock lock(mutex_);
+  lane.heard_at = Clock::now();
+  if (!first_header_) first_header_ = header;
+  if (header.units() != first_header_->units())
+    return Unusable(
+        "it divides the samples otherwise than the other daemons; give them all one version");
+  return plan_.early ? absl::OkStatus()
+                     : Settle(lane, header.opened_ns(), header.schema().content_hash());
 }
 
-void Receiver::Publish(const v1::StreamResponse& head) {
-  const int64_t before = received_;
-  {
-    const MutexLock lock(mutex_);
-    counters_.daemon = head.counters();
-    counters_.gpu_wait_seconds = slot_wait_seconds_;
-    counters_.shared_bytes = shared_bytes_;
-    if (head.has_confirmed_ns()) {
-      counters_.opened_ns = head.confirmed_ns();
-      confirmed_ = true;
-    }
-    for (auto next = filling_.begin();
-         next != filling_.end() && next->first == received_ && next->second.missing_bytes == 0;
-         next = filling_.erase(next), ++received_) {
-      ready_.push_back(std::move(next->second));
-    }
+absl::Status Receiver::Settle(Lane& lane, int64_t opened_ns, uint64_t content_hash) {
+  if (plan_.hashes_content && origin_.content_hash.value_or(content_hash) != content_hash) {
+    return Unusable("{}: it is not the data that {}: {}", plan_.dataset,
+                    plan_.content_hash ? "this epoch began on"
+                                       : origin_.opened_ns.begin()->first.Daemon() + " holds",
+                    kOtherContent);
   }
-  if (received_ > before || head.has_confirmed_ns()) changed_.notify_one();
+  if (plan_.hashes_content) origin_.content_hash = content_hash;
+  if (origin_.opened_ns.emplace(lane.line.address, opened_ns).second && --unsettled_ == 0)
+    changed_.notify_one();
+  return absl::OkStatus();
+}
+
+// Returns the lane's `batches_done`.
+absl::StatusOr<int64_t> Receiver::Publish(Lane& lane, const v1::StreamResponse& head) {
+  bool advanced = false;
+  landing_.TakeWhole([&](Landing::Landed landed) {
+    const MutexLock lock(mutex_);
+    ready_.push_back(std::move(landed));
+    ++received_;
+    advanced = true;
+  });
+  if (advanced) changed_.notify_one();
+  const MutexLock lock(mutex_);
+  lane.heard_at = Clock::now();
+  lane.counters = head.counters();
+  const int64_t share_done = head.rows_done() >= steps().rows()
+                                 ? steps().count()
+                                 : head.rows_done() / plan_.landing.layout->rows;
+  lane.batches_done = std::max({lane.batches_done, share_done, received_.load()});
+  if (head.has_confirmed_ns())
+    CF_RETURN_IF_ERROR(Settle(lane, head.confirmed_ns(), head.content_hash()));
+  return lane.batches_done;
+}
+
+void Receiver::End(Lane& lane, absl::Status status) {
+  if (!status.ok()) lane.line.call->Cancel();
+  const MutexLock lock(mutex_);
+  lane.ended = true;
+  const bool is_last =
+      std::ranges::all_of(lanes_, [](const Lane& each) { return each.ended && each.failure.ok(); });
+  if (status.ok() && (lane.batches_done < steps().count() ||
+                      !origin_.opened_ns.contains(lane.line.address) || (is_last && !has_all()))) {
+    status = Damaged("the daemon ended the stream after {} of {} batches", received_.load(),
+                     steps().count());
+    lane.batches_done = 0;
+  }
+  lane.failure =
+      lanes_.size() > 1 && !IsLoss(status) ? Within(lane.line.address.Daemon(), status) : status;
+  changed_.notify_one();
+}
+
+std::vector<Receiver::Failure> Receiver::failures() const {
+  const MutexLock lock(mutex_);
+  std::vector<const Lane*> failed;
+  for (const Lane& lane : lanes_) {
+    if (!lane.failure.ok()) failed.push_back(&lane);
+  }
+  std::ranges::sort(failed, {}, &Lane::batches_done);
+  std::vector<Failure> result;
+  for (const Lane* lane : failed) result.push_back({lane->line.address, lane->failure});
+  return result;
+}
+
+std::vector<Receiver::Failure> Receiver::Laggards(double seconds) const {
+  const MutexLock lock(mutex_);
+  const auto owes = [this](const Lane& lane) {
+    return lane.batches_done < credit_ || !origin_.opened_ns.contains(lane.line.address);
+  };
+  std::vector<Failure> laggards;
+  for (const Lane& lane : lanes_) {
+    if (owes(lane) && SecondsSince(lane.heard_at.value_or(started_at_)) >= seconds)
+      laggards.push_back({lane.line.address, TimedOut("{} made no progress for {} s",
+                                                      lane.line.address.Daemon(), seconds)});
+  }
+  return std::ranges::all_of(lanes_, owes) ? std::vector<Failure>() : laggards;
+}
+
+double Receiver::SilentSeconds() const {
+  const MutexLock lock(mutex_);
+  double seconds = INFINITY;
+  for (const Lane& lane : lanes_) {
+    if (lane.heard_at) seconds = std::min(seconds, SecondsSince(*lane.heard_at));
+  }
+  return seconds;
+}
+
+PassCounters Receiver::counters() const {
+  const MutexLock lock(mutex_);
+  PassCounters counters{.gpu_wait_seconds = landing_.gpu_wait_seconds(),
+                        .reader = first_header_ ? first_header_->reader() : "",
+                        .shared_bytes = landing_.shared_bytes()};
+  v1::StreamResponse::Counters& sum = counters.daemon;
+  const auto count = static_cast<double>(lanes_.size());
+  for (const Lane& lane : lanes_) {
+    sum.set_bytes_read(sum.bytes_read() + lane.counters.bytes_read());
+    sum.set_chunks_decoded(sum.chunks_decoded() + lane.counters.chunks_decoded());
+    sum.set_chunks_needed(sum.chunks_needed() + lane.counters.chunks_needed());
+    sum.set_disk_seconds(sum.disk_seconds() + lane.counters.disk_seconds() / count);
+    sum.set_decode_seconds(sum.decode_seconds() + lane.counters.decode_seconds() / count);
+    sum.set_network_seconds(sum.network_seconds() + lane.counters.network_seconds() / count);
+  }
+  return counters;
+}
+
+Origin Receiver::origin() const {
+  const MutexLock lock(mutex_);
+  return unsettled_ == 0 ? origin_ : Origin();
 }
 
 }  // namespace chunkfeed::client

@@ -6,94 +6,120 @@
 #include <thread>
 
 #include "chunkfeed/batch.h"
-#include "client/cpp/segments.h"
-#include "client/cpp/slot.h"
-#include "common/steps.h"
+#include "client/cpp/landing.h"
 
 namespace chunkfeed::client {
 
-// What one pass cost the daemon and the receiver.
+// What one stream cost the daemons and the receiver.
 struct PassCounters {
-  v1::StreamResponse::Counters daemon;
+  v1::StreamResponse::Counters daemon;  // counts are added up, and times are averaged
   double gpu_wait_seconds = 0;
   std::string reader;
-  std::optional<int64_t> opened_ns;  // once the header has come
   int64_t shared_bytes = 0;
 };
 
-// Receives one stream on a thread of its own, and copies its frames into slots, unless the
-// pool has a memory link and the daemon writes there itself. It keeps
-// the daemon's credit `prefetch` batches ahead of the consumer.
+// Which version of the data a pass began on. The streams that carry it on must keep to that.
+struct Origin {
+  std::map<Address, int64_t> opened_ns;  // each by its own clock
+  std::optional<uint64_t> content_hash;
+};
+
+// Receives one stream, which is a call to each of its daemons, each on a thread of its own. It
+// keeps their credit `prefetch` batches ahead of the consumer.
 //
-// One consumer may call it. Destroying it cancels the stream.
+// One consumer may call it. Destroying it cancels the calls.
 class Receiver {
  public:
-  struct Plan {
-    std::string dataset;
-    const v1::Schema& schema;  // it must outlive the receiver
-    Steps steps;
-    std::shared_ptr<const Layout> layout;  // for the first batch, which is the largest
-    std::shared_ptr<SlotPool> slots;
-    int64_t prefetch;
-    bool early = false;  // its epoch has yet to begin
+  struct Line {
+    Address address;
+    std::shared_ptr<const Connection> connection;  // only to keep it for the call
+    std::unique_ptr<Call> call;
   };
 
-  Receiver(std::unique_ptr<Call> call, Plan plan);
+  struct Plan {
+    std::string dataset;
+    Landing::Plan landing;
+    int64_t prefetch;
+    bool early = false;  // its epoch has yet to begin
+    bool hashes_content = false;
+    std::optional<uint64_t> content_hash;  // that they must give, if it is known
+  };
+
+  struct Failure {
+    Address address;
+    absl::Status status;
+  };
+
+  Receiver(std::vector<Line> lines, Plan plan);
   ~Receiver();
 
   // An early one has no credit but what it is allowed, and gives no batch until it has been
-  // begun and the daemon has confirmed it.
+  // begun and the daemons have confirmed it.
   absl::Status Allow(int64_t batches);
   absl::Status Begin();
-  bool confirmed() const { return confirmed_; }
+  bool confirmed() const { return !plan_.early || unsettled_ == 0; }
 
-  bool has_all() const { return received_ == plan_.steps.count(); }
+  bool has_all() const { return received_ == steps().count(); }
   int64_t prefetch() const { return plan_.prefetch; }
 
-  // Whether Take would return at once, with a batch or with this error.
-  std::optional<absl::Status> Wait(Clock::time_point deadline);
+  enum class State : uint8_t { kWaiting, kReady, kFailed };
 
-  // Waits for the next batch, of which there must be one. Whole batches come before an error.
-  // Do not call it again after one.
+  // Whole batches come before a failure.
+  State Wait(Clock::time_point deadline);
+
+  // Once it is ready.
   absl::StatusOr<Batch> Take(void* cuda_stream);
+
+  // The one that holds the batches up comes first.
+  std::vector<Failure> failures() const;
+
+  // Those that have owed rows and been silent for so long, while another has sent all it may.
+  std::vector<Failure> Laggards(double seconds) const;
+
+  // Since any daemon last sent something. Infinite if none has.
+  double SilentSeconds() const;
 
   PassCounters counters() const;
 
+  // Empty until all the daemons have agreed.
+  Origin origin() const;
+
  private:
-  struct Filling {
-    std::shared_ptr<const Layout> layout;
-    std::shared_ptr<Slot> slot;
-    int64_t missing_bytes;
+  // All but `line` is guarded by the mutex.
+  struct Lane {
+    Line line;
+    int64_t batches_done = 0;  // it has no more to send of so many
+    std::optional<Clock::time_point> heard_at;
+    v1::StreamResponse::Counters counters;
+    absl::Status failure;
+    bool ended = false;
+    std::thread thread;
   };
 
+  const Steps& steps() const { return plan_.landing.steps; }
   absl::Status Grant(int64_t credit);
-  absl::StatusOr<std::shared_ptr<Slot>> NewSlot(const Layout& layout);
-  absl::StatusOr<std::shared_ptr<Slot>> SlotOf(int64_t batch, const Layout& layout);
-  absl::StatusOr<std::shared_ptr<const Layout>> LayoutOf(const v1::StreamResponse& head) const;
-  absl::Status Receive();
-  absl::Status Land(const std::shared_ptr<const Layout>& layout, Arrival arrival);
-  void Publish(const v1::StreamResponse& head);
+  absl::Status Receive(Lane& lane);
+  absl::Status Agree(Lane& lane, const v1::StreamResponse::Header& header);
+  absl::Status Settle(Lane& lane, int64_t opened_ns, uint64_t content_hash)
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  absl::StatusOr<int64_t> Publish(Lane& lane, const v1::StreamResponse& head);
+  void End(Lane& lane, absl::Status status);
+  bool HasFailed() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const std::unique_ptr<Call> call_;
   const Plan plan_;
-  std::atomic<bool> confirmed_ = !plan_.early;
+  const Clock::time_point started_at_ = Clock::now();
+  Landing landing_;
+  std::vector<Lane> lanes_;
+  std::atomic<size_t> unsettled_;  // lanes whose data is not known yet to be the right one
   std::atomic<int64_t> credit_ = 0;
-  std::atomic<double> slot_wait_seconds_ = 0;
-  int64_t taken_ = 0;  // the consumer's
-
-  // The receiving thread's.
-  std::map<int64_t, Filling> filling_;
   std::atomic<int64_t> received_ = 0;
-  int64_t shared_bytes_ = 0;
+  int64_t taken_ = 0;  // the consumer's
 
   mutable Mutex mutex_;
   std::condition_variable changed_;
-  std::map<int64_t, std::shared_ptr<Slot>> granted_ ABSL_GUARDED_BY(mutex_);  // by batch
-  std::deque<Filling> ready_ ABSL_GUARDED_BY(mutex_);
-  absl::Status failure_ ABSL_GUARDED_BY(mutex_);
-  PassCounters counters_ ABSL_GUARDED_BY(mutex_);
-
-  std::thread thread_;
+  std::deque<Landing::Landed> ready_ ABSL_GUARDED_BY(mutex_);
+  std::optional<v1::StreamResponse::Header> first_header_ ABSL_GUARDED_BY(mutex_);
+  Origin origin_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace chunkfeed::client

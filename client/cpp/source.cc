@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "client/cpp/ask_any.h"
 #include "client/cpp/locations.h"
 #include "client/cpp/request.h"
+#include "client/cpp/server_settings.h"
 #include "common/size.h"
 
 namespace chunkfeed::client {
@@ -11,6 +13,15 @@ namespace {
 
 // Smaller batches are faster in frames, where many share one piece of the daemon's work.
 constexpr int64_t kLeastSharedBytes = 192 * kKiB;
+
+// One that has joined since goes by the others' clocks.
+int64_t UnchangedSince(const Origin& origin, const Address& address) {
+  if (const auto own = origin.opened_ns.find(address); own != origin.opened_ns.end())
+    return own->second;
+  return std::ranges::min_element(origin.opened_ns, {},
+                                  [](const auto& each) { return each.second; })
+      ->second;
+}
 
 }  // namespace
 
@@ -21,103 +32,143 @@ absl::StatusOr<std::unique_ptr<Source>> Source::Open(const Location& dataset,
   CF_ASSIGN_OR_RETURN(sampling, SamplingOf(options));
   CF_RETURN_IF_ERROR(CheckDevice(options.device));
   CF_ASSIGN_OR_RETURN(*sampling.mutable_dataset(), Resolve(dataset, options.server));
-  CF_ASSIGN_OR_RETURN(source->connection_, Connection::Open(options.server));
-  CF_ASSIGN_OR_RETURN(source->schema_, source->connection_->Prepare(sampling));
+  CF_ASSIGN_OR_RETURN(source->server_, Settle(options.server));
+  const auto warn = [own = source.get()](const std::string& message) { own->Warn(message); };
+  CF_ASSIGN_OR_RETURN(source->daemons_, options.server.address.empty()
+                                            ? OpenPrivateDaemon(source->server_, sampling)
+                                            : OpenFleet(source->server_, sampling, warn));
+  source->schema_ = source->daemons_->schema();
   CF_RETURN_IF_ERROR(Layout::Of(source->schema_, 1).status());
   return source;
 }
 
+void Source::Warn(const std::string& message) const {
+  if (options_.on_warning) return options_.on_warning(message);
+  std::fprintf(stderr, "chunkfeed: warning: %s\n", message.c_str());
+}
+
 absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Start start,
+                                                         const Origin& origin,
                                                          const EpochIndices* indices,
                                                          const Steps& steps) {
-  // A launcher may name the job after the loader is made. Its ranks then meet at one daemon.
-  if (connection_ != nullptr && connection_->is_of_another_job()) Disconnect();
-  if (last_epoch_ && start.position() == 0 && !start.has_unchanged_since_ns())
-    epoch_step_ = start.epoch() == *last_epoch_ && !early_start_.empty() ? 0 : 1;
+  const bool is_new = origin.opened_ns.empty();
+  if (last_epoch_ && start.position() == 0 && is_new)
+    repeats_epoch_ = start.epoch() == *last_epoch_ && !early_start_.empty();
   last_epoch_ = start.epoch();
   std::unique_ptr<Receiver> early = std::move(early_);
-  if (std::exchange(early_start_, "") == start.SerializeAsString() && early != nullptr &&
-      early->Begin().ok())
+  const bool foreseen = std::exchange(early_start_, "") == start.SerializeAsString() && is_new;
+  CF_ASSIGN_OR_RETURN(const Roster roster, daemons_->Muster());
+  roster_version_ = roster.version;
+  is_lone_ = roster.is_lone;
+  if (foreseen && early != nullptr && early_version_ == roster.version && early->Begin().ok())
     return early;
   early.reset();
-  return NewStream(std::move(start), indices, steps);
+  return NewStream(std::move(start), roster, origin, indices, steps);
 }
 
 void Source::StartEarly(v1::StreamRequest::Start current,
                         std::shared_ptr<const EpochIndices> indices, const Steps& whole_epoch,
                         int64_t batches) {
   if (early_start_.empty()) {
-    current.set_epoch(current.epoch() + epoch_step_);
+    current.set_epoch(current.epoch() + (repeats_epoch_ ? 0 : 1));
     current.clear_position();
-    current.clear_unchanged_since_ns();
     early_start_ = current.SerializeAsString();
     early_indices_ = std::move(indices);
     current.set_early(true);
-    early_ = NewStream(std::move(current), early_indices_.get(), whole_epoch).value_or(nullptr);
+    const absl::StatusOr<Roster> roster = daemons_->Muster();
+    if (!roster.ok()) return;
+    early_version_ = roster->version;
+    early_ = NewStream(std::move(current), *roster, {}, early_indices_.get(), whole_epoch)
+                 .value_or(nullptr);
   }
   if (early_ != nullptr && !early_->Allow(batches).ok()) early_.reset();
 }
 
-absl::StatusOr<std::unique_ptr<Receiver>> Source::NewStream(v1::StreamRequest::Start start,
-                                                            const EpochIndices* indices,
-                                                            const Steps& steps) {
-  if (connection_ == nullptr) {
-    CF_ASSIGN_OR_RETURN(connection_, Connection::Open(options_.server));
-  }
-  CF_ASSIGN_OR_RETURN(Layout layout, Layout::Of(schema_, steps.RowsIn(0)));
+int64_t Source::PrefetchFor(const Layout& layout) const {
   // Each GPU slot costs allocations that stall the device, so there are fewer. A ragged
   // batch may be far larger than the first file suggests.
   const int64_t most = schema_.ragged() ? 4 : options_.device == "cpu" ? 1024 : 64;
-  const int64_t prefetch = std::min<int64_t>(
+  return std::min<int64_t>(
       options_.prefetch.value_or(std::clamp<int64_t>(32 * kMiB / layout.slot_bytes, 2, most)),
       INT32_MAX);
-  if (slots_ == nullptr || slots_->slot_bytes() < layout.slot_bytes) {
-    CF_RETURN_IF_ERROR(MakePool(layout.slot_bytes, prefetch));
-  }
+}
+
+absl::StatusOr<std::unique_ptr<Receiver>> Source::NewStream(v1::StreamRequest::Start start,
+                                                            const Roster& roster,
+                                                            const Origin& origin,
+                                                            const EpochIndices* indices,
+                                                            const Steps& steps) {
+  CF_ASSIGN_OR_RETURN(Layout layout, Layout::Of(schema_, steps.RowsIn(0)));
+  const int64_t prefetch = PrefetchFor(layout);
+  CF_RETURN_IF_ERROR(ProvidePool(roster, layout.slot_bytes, prefetch));
   *start.mutable_sampling() = sampling_;
+  const bool hashes_content = !roster.is_lone || origin.content_hash;
+  start.mutable_sampling()->set_hash_content(hashes_content);
   if (slots_->link() != nullptr) {
     v1::StreamRequest::SharedMemory& shared = *start.mutable_shared_memory();
     shared.set_link_key(slots_->link()->key());
     for (const Layout::Array& array : layout.arrays) shared.add_array_offsets(array.offset);
   }
+  std::vector<Receiver::Line> lines;
+  for (const auto& [connection, share] : roster.members) {
+    start.set_share(share);
+    if (!origin.opened_ns.empty())
+      start.set_unchanged_since_ns(UnchangedSince(origin, connection->address()));
+    lines.push_back({connection->address(), connection,
+                     connection->Stream(start, indices == nullptr ? std::span<const int64_t>()
+                                                                  : indices->samples)});
+  }
   return std::make_unique<Receiver>(
-      connection_->Stream(start,
-                          indices == nullptr ? std::span<const int64_t>() : indices->samples),
-      Receiver::Plan{NameOf(sampling_.dataset()), schema_, steps,
-                     std::make_shared<const Layout>(std::move(layout)), slots_, prefetch,
-                     start.early()});
+      std::move(lines),
+      Receiver::Plan{NameOf(sampling_.dataset()),
+                     {schema_, steps, std::make_shared<const Layout>(std::move(layout)), slots_},
+                     prefetch,
+                     start.early(),
+                     hashes_content,
+                     origin.content_hash});
 }
 
-absl::Status Source::MakePool(int64_t slot_bytes, int64_t prefetch) {
+// Only a lone daemon writes into the slots itself, and its link ends with its connection.
+absl::Status Source::ProvidePool(const Roster& roster, int64_t slot_bytes, int64_t prefetch) {
+  const std::optional<uint64_t> version =
+      roster.is_lone ? std::optional(roster.version) : std::nullopt;
+  if (slots_ != nullptr && slots_->slot_bytes() >= slot_bytes && version == linked_version_)
+    return absl::OkStatus();
+  slots_.reset();
   if (slot_maker_ == nullptr) {
     CF_ASSIGN_OR_RETURN(slot_maker_, SlotMakerFor(options_.device));
   }
   std::shared_ptr<MemoryLink> link;
   // Shared slots are all made when their credit is given, so there must be few enough.
-  if (slot_bytes >= kLeastSharedBytes && prefetch <= 1024 && !schema_.ragged()) {
-    CF_ASSIGN_OR_RETURN(link, connection_->OpenMemoryLink());
+  if (roster.is_lone && slot_bytes >= kLeastSharedBytes && prefetch <= 1024 && !schema_.ragged()) {
+    const Connection& connection = *roster.members[0].connection;
+    const auto opened = connection.OpenMemoryLink();
+    if (IsLoss(opened.status())) daemons_->Lose(connection.address(), opened.status());
+    CF_ASSIGN_OR_RETURN(link, absl::StatusOr(opened));
   }
   slots_ = std::make_shared<SlotPool>(slot_maker_, slot_bytes, prefetch + 2, std::move(link));
+  linked_version_ = version;
   return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<std::string>> Source::Files() const {
-  CF_ASSIGN_OR_RETURN(const std::unique_ptr<Connection> connection,
-                      Connection::Open(options_.server));
   std::vector<std::string> files;
   bool same = true;
-  CF_RETURN_IF_ERROR(connection->Files(sampling_.dataset(), [&](v1::FilesResponse& some) {
-    same = same && some.files_hash() == schema_.files_hash();
-    std::ranges::move(*some.mutable_paths(), std::back_inserter(files));
+  CF_RETURN_IF_ERROR(AskAny(server_, Patience::kUntilTimeout, [&](const Connection& connection) {
+    files.clear();
+    return connection.Files(sampling_.dataset(), [&](v1::FilesResponse& some) {
+      same = same && some.files_hash() == schema_.files_hash();
+      std::ranges::move(*some.mutable_paths(), std::back_inserter(files));
+    });
   }));
   if (same) return files;
   return Unusable("{}: its files have changed since it was opened", NameOf(sampling_.dataset()));
 }
 
-void Source::Disconnect() {
+void Source::Close() {
   early_.reset();
   slots_.reset();
-  connection_.reset();
+  daemons_.reset();
 }
 
 }  // namespace chunkfeed::client

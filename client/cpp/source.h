@@ -4,26 +4,37 @@
 #include <string>
 
 #include "chunkfeed/loader.h"
+#include "client/cpp/daemons.h"
 #include "client/cpp/epoch_indices.h"
 #include "client/cpp/receiver.h"
 
 namespace chunkfeed::client {
 
-// A loader's dataset at its daemon, and the memory that its streams fill. Not thread-safe.
+// A loader's dataset at its daemons, and the memory that its streams fill. Not thread-safe.
 class Source {
  public:
-  // Asks the daemon what it would deliver. `options` must outlive the source.
+  // Asks the daemons what they would deliver. `options` must outlive the source.
   static absl::StatusOr<std::unique_ptr<Source>> Open(const Location& dataset,
                                                       const LoaderOptions& options);
 
   const v1::Schema& schema() const { return schema_; }
-  const Server& server() const { return options_.server; }
+  const Server& server() const { return server_; }
+  void Warn(const std::string& message) const;
 
-  // `start` lacks only the sampling and memory, and `steps` are not none. `indices`, which may be
-  // null, must outlive the result, and that must end before Disconnect. The result is the early
-  // stream if that is the one asked for.
+  // Until Close.
+  Daemons& daemons() { return *daemons_; }
+
+  // `start` lacks what depends on the dataset and the daemons, and `steps` are not none. `origin`
+  // is empty unless this carries a pass on. `indices`, which may be null, must outlive the result.
+  // That is the early stream if it is the one asked for.
   absl::StatusOr<std::unique_ptr<Receiver>> Stream(v1::StreamRequest::Start start,
+                                                   const Origin& origin,
                                                    const EpochIndices* indices, const Steps& steps);
+
+  // Of the latest such stream: whether it would now go to other daemons, and whether it had no
+  // other.
+  bool roster_has_changed() const { return daemons_->version() != roster_version_; }
+  bool is_lone() const { return is_lone_; }
 
   // Whether the next epoch's `indices`, and so its stream, can be known beforehand.
   bool can_start_early() const { return !options_.indices_for_epoch && !schema_.ragged(); }
@@ -35,28 +46,34 @@ class Source {
 
   absl::StatusOr<std::vector<std::string>> Files() const;
 
-  // Lets go of the daemon and the spare memory. The next stream connects afresh.
-  void Disconnect();
+  // Lets go of the daemons and the spare memory, for good.
+  void Close();
 
  private:
   explicit Source(const LoaderOptions& options) : options_(options) {}
 
   absl::StatusOr<std::unique_ptr<Receiver>> NewStream(v1::StreamRequest::Start start,
+                                                      const Roster& roster, const Origin& origin,
                                                       const EpochIndices* indices,
                                                       const Steps& steps);
-  absl::Status MakePool(int64_t slot_bytes, int64_t prefetch);
+  int64_t PrefetchFor(const Layout& layout) const;
+  absl::Status ProvidePool(const Roster& roster, int64_t slot_bytes, int64_t prefetch);
 
   const LoaderOptions& options_;
+  Server server_;
   v1::Sampling sampling_;
   v1::Schema schema_;
-  std::unique_ptr<Connection> connection_;
+  std::unique_ptr<Daemons> daemons_;
+  uint64_t roster_version_ = 0;
+  bool is_lone_ = true;
   SlotMaker slot_maker_;
   std::shared_ptr<SlotPool> slots_;
+  std::optional<uint64_t> linked_version_;  // of the roster, if the slots are for a lone daemon
 
-  // Some loops set the same epoch every time, and are taken to go on so.
   std::optional<uint64_t> last_epoch_;
-  uint64_t epoch_step_ = 1;
-  std::string early_start_;  // serialised; empty if there has been none since the last stream
+  bool repeats_epoch_ = false;  // some loops set the same one every time, and are taken to go on so
+  std::string early_start_;     // serialised; empty if there has been none since the last stream
+  uint64_t early_version_ = 0;
   std::shared_ptr<const EpochIndices> early_indices_;
   std::unique_ptr<Receiver> early_;
 };

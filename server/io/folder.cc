@@ -44,19 +44,28 @@ absl::StatusOr<std::string> RealPath(const Descriptor& descriptor) {
 
 }  // namespace
 
-Folder::Folder(std::string root, Descriptor descriptor)
-    : root_(std::move(root)), descriptor_(std::make_shared<Descriptor>(std::move(descriptor))) {}
+Folder::Folder(std::shared_ptr<const Trees> trees, Descriptor descriptor)
+    : trees_(std::move(trees)), descriptor_(std::make_shared<Descriptor>(std::move(descriptor))) {}
 
-absl::StatusOr<Folder> Folder::OpenRoot(const std::string& path) {
-  Descriptor descriptor(open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  if (!descriptor.valid()) return SystemError(errno);
-  CF_ASSIGN_OR_RETURN(std::string root, RealPath(descriptor));
-  return Folder(std::move(root), std::move(descriptor));
+absl::StatusOr<Folder> Folder::OpenRoot(const std::string& path,
+                                        std::span<const std::string> link_trees) {
+  Trees trees;
+  const auto add = [&trees](const std::string& tree) -> absl::StatusOr<Descriptor> {
+    Descriptor descriptor(open(tree.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+    if (!descriptor.valid()) return SystemError(errno);
+    CF_ASSIGN_OR_RETURN(trees.emplace_back(), RealPath(descriptor));
+    return descriptor;
+  };
+  CF_ASSIGN_OR_RETURN(Descriptor root, Within("--root " + path, add(path)));
+  for (const std::string& tree : link_trees)
+    CF_RETURN_IF_ERROR(Within("--allow-links " + tree, add(tree).status()));
+  return Folder(std::make_shared<Trees>(std::move(trees)), std::move(root));
 }
 
 absl::StatusOr<Descriptor> Folder::Open(const std::string& path, int flags) const {
   if (path.find('\0') != std::string::npos) return BadArgument("a path cannot hold a NUL byte");
-  if ((path.starts_with('/') && root_ != "/") || std::ranges::count(Split(path, '/'), "..") > 0) {
+  if ((path.starts_with('/') && trees_->front() != "/") ||
+      std::ranges::count(Split(path, '/'), "..") > 0) {
     return Forbidden("a path must be relative to the daemon's root, without \"..\"");
   }
   Descriptor descriptor = OpenPlain(descriptor_->get(), path, flags, 0);
@@ -70,31 +79,41 @@ absl::StatusOr<Descriptor> Folder::Open(const std::string& path, int flags) cons
 // so a link that is swapped meanwhile gains nothing.
 absl::StatusOr<Descriptor> Folder::OpenThroughLinks(const std::string& path, int flags) const {
   const Descriptor handle(openat(descriptor_->get(), OrHere(path), O_PATH | O_CLOEXEC));
-  if (!handle.valid()) {
-    const int error = errno;
-    if (error == ENOENT && HasDanglingLink(path)) return Unusable("a symbolic link leads nowhere");
-    return SystemError(error);
-  }
-  CF_ASSIGN_OR_RETURN(const std::string real, RealPath(handle));
-  if (!real.starts_with(root_)) return Forbidden("a symbolic link leads out of the daemon's root");
+  if (!handle.valid()) return Explain(path, errno);
+  CF_RETURN_IF_ERROR(CheckInside(handle));
   Descriptor descriptor(open(ProcPath(handle).c_str(), flags | O_CLOEXEC));
   if (!descriptor.valid()) return SystemError(errno);
   return descriptor;
 }
 
-bool Folder::HasDanglingLink(const std::string& path) const {
-  struct stat facts = {};
+absl::Status Folder::CheckInside(const Descriptor& handle) const {
+  CF_ASSIGN_OR_RETURN(const std::string real, RealPath(handle));
+  if (std::ranges::any_of(*trees_, [&](const std::string& tree) { return real.starts_with(tree); }))
+    return absl::OkStatus();
+  return Forbidden(
+      "a symbolic link leads out of the daemon's root, to a tree that --allow-links does not name");
+}
+
+// Goes by the longest part of the path that exists, so as not to tell which names exist outside.
+absl::Status Folder::Explain(const std::string& path, int error) const {
+  bool dangling = false;
   for (std::string part = path; !part.empty(); part = ParentPath(part)) {
-    if (fstatat(descriptor_->get(), part.c_str(), &facts, AT_SYMLINK_NOFOLLOW) == 0) {
-      return fstatat(descriptor_->get(), part.c_str(), &facts, 0) != 0;
+    const Descriptor handle(openat(descriptor_->get(), part.c_str(), O_PATH | O_CLOEXEC));
+    if (handle.valid()) {
+      CF_RETURN_IF_ERROR(CheckInside(handle));
+      break;
     }
+    struct stat facts = {};
+    dangling =
+        dangling || fstatat(descriptor_->get(), part.c_str(), &facts, AT_SYMLINK_NOFOLLOW) == 0;
   }
-  return false;
+  return dangling && error == ENOENT ? Unusable("a symbolic link leads nowhere")
+                                     : SystemError(error);
 }
 
 absl::StatusOr<Folder> Folder::OpenFolder(const std::string& path) const {
   CF_ASSIGN_OR_RETURN(Descriptor descriptor, Open(path, O_PATH | O_DIRECTORY));
-  return Folder(root_, std::move(descriptor));
+  return Folder(trees_, std::move(descriptor));
 }
 
 absl::StatusOr<File> Folder::OpenFile(const std::string& path) const {

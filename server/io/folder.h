@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,8 +12,8 @@
 namespace chunkfeed::server {
 
 // A folder inside the daemon's root, and the only door to the files in it. Nothing it
-// opens lies outside the root, whatever the path or the links on the way, and nothing
-// is opened for writing. It follows the folder if that is renamed.
+// opens lies outside the root and the trees that links may enter, whatever the path or the links on
+// the way, and nothing is opened for writing. It follows the folder if that is renamed.
 //
 // Paths are relative, with "" for the folder itself. Errors leave naming the path to
 // the caller. kNotFound means that nothing has that name: a dangling link is another error.
@@ -26,7 +27,9 @@ class Folder {
     bool dangling = false;
   };
 
-  static absl::StatusOr<Folder> OpenRoot(const std::string& path);
+  // Errors name the folder.
+  static absl::StatusOr<Folder> OpenRoot(const std::string& path,
+                                         std::span<const std::string> link_trees = {});
 
   absl::StatusOr<Folder> OpenFolder(const std::string& path) const;
   absl::StatusOr<File> OpenFile(const std::string& path) const;
@@ -47,13 +50,17 @@ class Folder {
   absl::StatusOr<FileStamp> StampAbove(const std::string& path) const;
 
  private:
-  Folder(std::string root, Descriptor descriptor);
+  // Real paths that end with a slash. The root is the first.
+  using Trees = std::vector<std::string>;
+
+  Folder(std::shared_ptr<const Trees> trees, Descriptor descriptor);
 
   absl::StatusOr<Descriptor> Open(const std::string& path, int flags) const;
   absl::StatusOr<Descriptor> OpenThroughLinks(const std::string& path, int flags) const;
-  bool HasDanglingLink(const std::string& path) const;
+  absl::Status CheckInside(const Descriptor& handle) const;
+  absl::Status Explain(const std::string& path, int error) const;
 
-  std::string root_;  // its real path, ending with a slash
+  std::shared_ptr<const Trees> trees_;
   std::shared_ptr<const Descriptor> descriptor_;
 };
 

@@ -93,6 +93,7 @@ void ChunkCache::Publish(const Key& key, const absl::StatusOr<ChunkRef>& chunk) 
     waiters.swap(entry.waiters);
     if (chunk.ok()) {
       entry.chunk = *chunk;
+      bytes_ += entry.chunk->buffer.charge();
       const auto claimants = entry.claimants;
       for (const auto& [claimant, name] : claimants) Schedule(*claimant, name);
       RetireIfUnclaimed(entry);
@@ -134,6 +135,11 @@ bool ChunkCache::EvictOne() {
   ++evictions_;
   Erase(*(*victim)->claims_.at((*victim)->schedule_.rbegin()->second).entry);
   return true;
+}
+
+ChunkCache::Census ChunkCache::TakeCensus() {
+  const MutexLock lock(mutex_);
+  return {bytes_, unclaimed_bytes_, evictions_};
 }
 
 void ChunkCache::AddClaim(Claimant& claimant, Name name, Entry& entry, Moment last_use) {
@@ -197,6 +203,7 @@ void ChunkCache::EraseOldestUnclaimed() {
 void ChunkCache::Erase(Entry& entry) {
   while (!entry.claimants.empty())
     Unclaim(*entry.claimants.back().first, entry.claimants.back().second);
+  if (entry.chunk != nullptr) bytes_ -= entry.chunk->buffer.charge();
   entries_.erase(entries_.find(entry.key));
 }
 

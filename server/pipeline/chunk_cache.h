@@ -107,6 +107,13 @@ class ChunkCache {
   // False if there is nothing to evict.
   bool EvictOne();
 
+  struct Census {
+    int64_t bytes;
+    int64_t unclaimed_bytes;
+    int64_t evictions;  // of claimed chunks
+  };
+  Census TakeCensus();
+
  private:
   struct Entry {
     Key key;
@@ -132,6 +139,7 @@ class ChunkCache {
   absl::flat_hash_map<Key, std::unique_ptr<Entry>> entries_ ABSL_GUARDED_BY(mutex_);
   std::list<Entry*> unclaimed_ ABSL_GUARDED_BY(mutex_);  // oldest first
   int64_t unclaimed_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  int64_t bytes_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<Claimant*> claimants_ ABSL_GUARDED_BY(mutex_);
   int64_t evictions_ ABSL_GUARDED_BY(mutex_) = 0;
 };

@@ -5,9 +5,11 @@
 #include "server/pipeline/memory_pool.h"
 
 namespace chunkfeed::server {
+
 Cutter::Cutter(const StreamContext& context, Order& order, const Steps& steps)
     : sampling_(context.sampling),
       costs_(context.costs),
+      share_(context.share),
       order_(order),
       steps_(steps),
       row_cost_(costs_.sample()) {
@@ -24,38 +26,63 @@ Cutter::Cutter(const StreamContext& context, Order& order, const Steps& steps)
     if (costs_.splits_samples()) tiles_.push_back(costs_.SlabShape(whole_.back().output));
   }
   if (context.bundle != nullptr) row_cost_ += context.bundle->record_bytes();
+  if (share_ && tiles_.empty()) row_cost_ += 16;  // its row, here and in the frame
   piece_rows_ = std::max<int64_t>(1, costs_.usual() / row_cost_);
   if (piece_rows_ * (row_cost_ + row_loan_cost_) > costs_.most()) row_loan_cost_ = 0;
 }
 
 Cut Cutter::Next(int64_t row_limit) {
   Cut cut{.first_row = row_};
+  const int64_t end = TakeRows(tiles_.empty() ? piece_rows_ : 1, row_limit, cut);
   if (tiles_.empty()) {
-    TakeRows(std::min(piece_rows_, row_limit - row_), cut);
     cut.slabs = whole_;
     cut.may_borrow = row_loan_cost_ > 0;
     cut.cost = std::ssize(cut.samples) * (row_cost_ + row_loan_cost_);
-  } else {
-    TakeRows(1, cut);
+  } else if (!cut.samples.empty()) {
     TakeSlab(cut);
   }
-  if (!cut.ends_rows) return cut;
-  row_ += std::ssize(cut.samples);
-  cut.next = {.position = row_ < steps_.rows() ? steps_.RunAt(row_).position : INT64_MAX};
+  cut.rows_done = row_ = cut.ends_rows ? end : cut.first_row;
+  if (cut.ends_rows)
+    cut.next = {.position = row_ < steps_.rows() ? steps_.RunAt(row_).position : INT64_MAX};
   return cut;
 }
 
-void Cutter::TakeRows(int64_t count, Cut& cut) {
+// Takes up to `count` samples, and returns the row after the last that it has looked at.
+int64_t Cutter::TakeRows(int64_t count, int64_t row_limit, Cut& cut) {
   cut.group = order_.GroupAt(steps_.RunAt(row_).position);
-  for (int64_t taken = 0; taken < count; taken = std::ssize(cut.samples)) {
-    const Steps::Run run = steps_.RunAt(row_ + taken);
-    if (run.position < cut.group.begin || run.position >= cut.group.end) return;
-    const int64_t rows = std::min({run.rows, count - taken, cut.group.end - run.position});
+  // A long stretch of others' rows must not hold a worker.
+  row_limit = std::min(row_limit, row_ + std::max<int64_t>(16 * count, 4096));
+  int64_t row = row_;
+  for (int64_t taken = 0; taken < count && row < row_limit; taken = std::ssize(cut.samples)) {
+    const Steps::Run run = steps_.RunAt(row);
+    if (run.position < cut.group.begin || run.position >= cut.group.end) break;
+    const int64_t rows =
+        std::min({run.rows, count - taken, row_limit - row, cut.group.end - run.position});
     cut.samples.resize(taken + rows);
     order_.Fill(run.position, std::span(cut.samples).subspan(taken));
-    cut.valid_rows += run.valid ? rows : 0;
+    if (share_) KeepShare(row, taken, cut);
+    cut.valid_rows += run.valid ? std::ssize(cut.samples) - taken : 0;
     cut.last_position = std::max(cut.last_position, run.position + rows - 1);
+    row += rows;
   }
+  if (cut.rows.empty()) return row;
+  const bool consecutive = cut.rows.back() - cut.rows.front() < std::ssize(cut.rows);
+  cut.first_row = consecutive ? cut.rows.front() : 0;
+  if (consecutive) cut.rows.clear();
+  return row;
+}
+
+// The samples from `first` on are those of `row` and the next.
+void Cutter::KeepShare(int64_t row, size_t first, Cut& cut) const {
+  cut.rows.resize(cut.samples.size());
+  size_t kept = first;
+  for (size_t i = first; i < cut.samples.size(); ++i, ++row) {
+    cut.rows[kept] = row;
+    cut.samples[kept] = cut.samples[i];
+    kept += share_->Has(cut.samples[i]) ? 1 : 0;
+  }
+  cut.rows.resize(kept);
+  cut.samples.resize(kept);
 }
 
 void Cutter::TakeSlab(Cut& cut) {

@@ -12,8 +12,10 @@ namespace chunkfeed::server {
 // What one piece of a stream holds: some whole samples, or one slab of a large sample.
 struct Cut {
   int64_t first_row = 0;
-  std::vector<int64_t> samples;
-  int64_t valid_rows = 0;  // the others are repeats
+  std::vector<int64_t> samples;  // in a share there may be none
+  std::vector<int64_t> rows;     // theirs, if they do not follow each other; `first_row` is then 0
+  int64_t rows_done = 0;         // the stream has no more before this one
+  int64_t valid_rows = 0;        // the others are repeats
   std::vector<Slab> slabs;
   bool ends_rows = true;  // so "_indices" and "_valid" go with it
 
@@ -49,11 +51,13 @@ class Cutter {
   Cut Next(int64_t row_limit);
 
  private:
-  void TakeRows(int64_t count, Cut& cut);
+  int64_t TakeRows(int64_t count, int64_t row_limit, Cut& cut);
+  void KeepShare(int64_t row, size_t first, Cut& cut) const;
   void TakeSlab(Cut& cut);
 
   const Sampling& sampling_;
   const PieceCosts& costs_;
+  const std::optional<Share>& share_;
   Order& order_;
   const Steps steps_;
   std::vector<Slab> whole_;

@@ -51,6 +51,8 @@ Lookahead::Lookahead(std::shared_ptr<StreamContext> context, const Order& order)
   if (sample_chunks_ > kMostVisitsUnderWay) wanted_.clear();
   steps_ahead_ = std::min(engine.chunk_room() / 4 / std::max<int64_t>(step_bytes, 1),
                           static_cast<int64_t>(engine.options.threads));
+  if (context_->share)
+    steps_ahead_ = static_cast<int64_t>(Real(steps_ahead_) / context_->share->part());
 }
 
 void Lookahead::LoadFirstGroup() {
@@ -92,6 +94,8 @@ void Lookahead::Draw(double share, int64_t last_use) {
     if (count <= 0) return;
     std::vector<int64_t> samples(count);
     next_group_.Fill(std::exchange(drawn_, drawn_ + count), samples);
+    std::erase_if(samples, [this](int64_t sample) { return !IsOurs(sample); });
+    if (samples.empty()) continue;
     for (const Wanted& wanted : wanted_)
       Load(wanted.field, samples, [=](int64_t) { return last_use; });
   }
@@ -106,6 +110,7 @@ void Lookahead::LoadNextChunks(const Cut& cut) {
     for (sample = std::max(sample, (current + 1) * step); sample / step <= current + steps_ahead_;
          sample += step) {
       if (sample >= order_.length() || *under_way_ >= kMostVisitsUnderWay) break;
+      if (!IsOurs(sample)) continue;
       asked_.clear();
       Load(wanted.field, {&sample, 1}, [&](int64_t chunk) { return LastSampleIn(source, chunk); });
     }

@@ -30,6 +30,7 @@ class Lookahead {
     int64_t next_sample = 0;  // and the first whose chunks have not been asked for
   };
 
+  bool IsOurs(int64_t sample) const { return !context_->share || context_->share->Has(sample); }
   void LoadNextGroup(const Cut& cut);
   void Draw(double share, int64_t last_use);
   void LoadNextChunks(const Cut& cut);

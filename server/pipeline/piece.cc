@@ -151,6 +151,7 @@ absl::InlinedVector<Bytes, 4> Piece::Contents(Bytes range) const {
 void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& order,
                    std::span<const int64_t> array_offsets, Cut cut,
                    absl::AnyInvocable<void(absl::StatusOr<Piece>)> done) {
+  if (cut.samples.empty()) return done(Piece{.rows_done = cut.rows_done});
   int64_t bytes = cut.ends_rows ? std::ssize(cut.samples) * 9 : 0;
   for (const Slab& slab : cut.slabs) bytes += SlabBytes(*context, cut, slab);
   std::vector<int64_t> sizes = {cut.memory != nullptr ? 0 : bytes};
@@ -159,8 +160,12 @@ void AssemblePiece(const std::shared_ptr<StreamContext>& context, const Order& o
   auto assemble = [context, &order, array_offsets, cut = std::move(cut),
                    done = std::move(done)](absl::StatusOr<std::vector<Buffer>> buffers) mutable {
     if (!buffers.ok()) return done(buffers.status());
-    Piece piece{
-        .buffer = std::move(buffers->front()), .memory = cut.memory, .ends_batch = cut.ends_batch};
+    Piece piece{.buffer = std::move(buffers->front()),
+                .memory = cut.memory,
+                .ends_batch = cut.ends_batch,
+                .rows = std::move(cut.rows),
+                .rows_done = cut.rows_done,
+                .samples = cut.ends_rows ? std::ssize(cut.samples) : 0};
     Work work{.samples = Samples(cut.samples),
               .records = buffers->size() > 1 ? std::move(buffers->back()) : Buffer()};
     const Clock::time_point planned_from = Clock::now();

@@ -24,6 +24,10 @@ struct Piece {
   std::vector<Segment> segments;        // else they follow each other in the buffer, and fill it
   std::vector<Loan> loans;              // in the buffer's order
   bool ends_batch = false;
+  // As in its Cut. Where there are `rows`, a segment's row is an index into them.
+  std::vector<int64_t> rows;
+  int64_t rows_done = 0;
+  int64_t samples = 0;  // that it completes
   // In a ragged stream, each output's sample shape in the piece's one batch.
   std::shared_ptr<const std::vector<Shape>> shapes;
 

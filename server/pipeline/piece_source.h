@@ -14,6 +14,10 @@ struct StreamCounters {
   // How long each stage has been busy, or has kept Next waiting.
   double disk_seconds = 0;
   double decode_seconds = 0;
+  // What those are made from, which only ever rises.
+  double worker_read_seconds = 0;
+  double worker_decode_seconds = 0;
+  double disk_wait_seconds = 0;
 };
 
 // One rank's share of one epoch, as pieces in order. Destroying it cancels it.

@@ -93,6 +93,7 @@ absl::Status RaggedBatch::Measure(const Sampling& padded, size_t index) {
 
 void RaggedBatch::Finish(Piece& piece) const {
   piece.shapes = shapes_;
+  piece.rows_done += first_row;
   for (Piece::Segment& segment : piece.segments) {
     const int64_t from = segment.row * segment.row_bytes + segment.offset;
     if (const std::optional<size_t> other = shape_of_[segment.output]) {

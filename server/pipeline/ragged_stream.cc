@@ -8,7 +8,7 @@
 namespace chunkfeed::server {
 namespace {
 
-constexpr size_t kBatchesAhead = 4;
+constexpr double kBatchesAhead = 4;
 constexpr size_t kFilesATask = 32;
 
 // Reads the headers of a batch's files, and reports when the last task lets go.
@@ -57,6 +57,9 @@ void AddCounters(const StreamCounters& more, StreamCounters& total) {
   total.chunks_needed += more.chunks_needed;
   total.disk_seconds += more.disk_seconds;
   total.decode_seconds += more.decode_seconds;
+  total.worker_read_seconds += more.worker_read_seconds;
+  total.worker_decode_seconds += more.worker_decode_seconds;
+  total.disk_wait_seconds += more.disk_wait_seconds;
 }
 
 class RaggedStream final : public PieceSource {
@@ -69,7 +72,9 @@ class RaggedStream final : public PieceSource {
         indices_(std::move(options.indices)),
         order_(sampling_->rule, options.epoch,
                indices_ ? std::optional(std::move(indices_->samples)) : std::nullopt),
-        steps_(options.batching, order_.length(), options.position) {}
+        steps_(options.batching, order_.length(), options.position),
+        share_(std::move(options.share)),
+        rank_(options.batching.rank) {}
 
   const Sampling& sampling() const override { return *sampling_; }
   const Steps& steps() const override { return steps_; }
@@ -80,11 +85,17 @@ class RaggedStream final : public PieceSource {
   }
 
   absl::StatusOr<std::shared_ptr<const Piece>> Next(Clock::time_point deadline) override {
-    while (begun_ < credit_ && ahead_.size() < kBatchesAhead) Begin();
+    const double most_ahead = kBatchesAhead / (share_ ? share_->part() : 1);
+    while (begun_ < credit_ && Real(std::ssize(ahead_)) < most_ahead) Begin();
     if (ahead_.empty()) return nullptr;
+    if (const int64_t end = ahead_[0].passed_over_to; end > 0) {
+      ahead_.pop_front();
+      return std::make_shared<Piece>(Piece{.rows_done = end});
+    }
     const Clock::time_point start = Clock::now();
     if (ahead_[0].surveyed.valid()) ahead_[0].surveyed.wait_until(deadline);
-    past_.disk_seconds += SecondsSince(start);
+    const double waited = SecondsSince(start);
+    AddCounters({.disk_seconds = waited, .disk_wait_seconds = waited}, past_);
     OpenStreams();
     CF_ASSIGN_OR_RETURN(const std::shared_ptr<Stream> stream, absl::StatusOr(ahead_[0].stream));
     if (stream == nullptr) return nullptr;
@@ -119,9 +130,13 @@ class RaggedStream final : public PieceSource {
     std::shared_ptr<RaggedBatch> batch;
     std::future<absl::Status> surveyed;
     absl::StatusOr<std::shared_ptr<Stream>> stream = nullptr;
+    int64_t passed_over_to = 0;  // the row after it, if it is another daemon's
   };
 
   void Begin() {
+    // A batch's shapes depend on all its files, so a share's units are whole batches.
+    if (share_ && !share_->HasUnit(begun_ + rank_))
+      return ahead_.push_back({.passed_over_to = steps_.RowsBefore(++begun_)});
     const auto batch = std::make_shared<RaggedBatch>();
     batch->first_row = steps_.RowsBefore(begun_);
     batch->samples.resize(steps_.RowsIn(begun_++));
@@ -146,6 +161,7 @@ class RaggedStream final : public PieceSource {
   // In order, or a later batch could take the memory that the next to be sent waits for.
   void OpenStreams() {
     for (Ahead& next : ahead_) {
+      if (next.passed_over_to > 0) continue;
       if (next.surveyed.valid() &&
           next.surveyed.wait_for(Clock::duration::zero()) == std::future_status::ready)
         next.stream = OpenStream(next);
@@ -171,6 +187,8 @@ class RaggedStream final : public PieceSource {
   std::optional<IndexList> indices_;
   Order order_;
   const Steps steps_;
+  const std::optional<Share> share_;
+  const int64_t rank_;
   int64_t credit_ = 0;
   int64_t begun_ = 0;
   std::deque<Ahead> ahead_;

@@ -1,6 +1,7 @@
 #include "server/pipeline/stream.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace chunkfeed::server {
 namespace {
@@ -28,6 +29,8 @@ absl::Status CheckStream(const Sampling& sampling, const StreamOptions& options)
   if (options.position < 0 || options.position > length) {
     return BadArgument("position must be from 0 to {}, got {}", length, options.position);
   }
+  if (options.share && !options.array_offsets.empty())
+    return BadArgument("a share cannot come in shared memory");
   if (!options.array_offsets.empty() && options.array_offsets.size() != sampling.outputs.size()) {
     return BadArgument("array_offsets must have one entry for each of {} arrays",
                        sampling.outputs.size());
@@ -41,10 +44,11 @@ absl::StatusOr<IndexList> IndexList::Reserve(Engine& engine, int64_t count) {
   const int64_t bytes = std::min(count, kMaxBytes / 64) * 16;
   IndexList list{.permit = engine.indices.TryTake(bytes)};
   if (list.permit == nullptr) {
-    return TooLarge(
+    const absl::Status refusal = TooLarge(
         "{} indices take {}; all streams' together may take a quarter of the daemon's --memory, "
         "and {} of that is free",
         count, FormatSize(bytes), FormatSize(engine.indices.available()));
+    return bytes > engine.indices.limit() ? refusal : Busy(MessageOf(refusal));
   }
   list.account = engine.memory.Account(bytes);
   list.samples.reserve(count);
@@ -57,6 +61,11 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sa
   for (Field& field : sampling.dataset.fields) {
     CF_RETURN_IF_ERROR(Within(sampling.dataset.Context(field.name), field.Pin()));
   }
+  for (Usage& usage : sampling.usages) {
+    if (options.share)
+      usage.working_chunks =
+          static_cast<int64_t>(std::ceil(Real(usage.working_chunks) * options.share->part()));
+  }
   // Tasks hold the inner pointer, so the caller's can end before them.
   const bool loads_first_group = options.early && options.position == 0;
   const std::shared_ptr<Stream> stream(new Stream(engine, std::move(sampling), std::move(options)));
@@ -67,7 +76,8 @@ absl::StatusOr<std::shared_ptr<Stream>> Stream::Open(Engine& engine, Sampling sa
 Stream::Stream(Engine& engine, Sampling sampling, StreamOptions options)
     : context_(std::make_shared<StreamContext>(
           engine, std::move(sampling), options.batching.rank, options.epoch, options.early,
-          options.indices ? std::optional(std::ssize(options.indices->samples)) : std::nullopt)),
+          options.indices ? std::optional(std::ssize(options.indices->samples)) : std::nullopt,
+          std::move(options.share))),
       indices_(std::move(options.indices)),
       order_(context_->sampling.rule, options.epoch,
              indices_ ? std::optional(std::move(indices_->samples)) : std::nullopt),
@@ -287,7 +297,10 @@ StreamCounters Stream::counters() const {
           .chunks_decoded = context_->chunks_decoded,
           .chunks_needed = context_->chunks_needed,
           .disk_seconds = disk_wait_seconds_ + worker_seconds * share_reading,
-          .decode_seconds = worker_seconds * (1 - share_reading)};
+          .decode_seconds = worker_seconds * (1 - share_reading),
+          .worker_read_seconds = reading,
+          .worker_decode_seconds = working - reading,
+          .disk_wait_seconds = disk_wait_seconds_};
 }
 
 }  // namespace chunkfeed::server

@@ -27,7 +27,8 @@ struct StreamOptions {
   int64_t position = 0;
   std::optional<IndexList> indices;
   bool early = false;  // its epoch has yet to begin
-                       // Where each output begins in a BatchMemory. Empty if none will be given.
+  std::optional<Share> share;
+  // Where each output begins in a BatchMemory. Empty if none will be given.
   std::vector<int64_t> array_offsets;
   // If set, it gets each piece once that is assembled, on any thread.
   std::function<void(Piece&)> finish;

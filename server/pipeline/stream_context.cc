@@ -11,9 +11,11 @@ constexpr int64_t kMaxTrackedChunks = int64_t{1} << 24;
 }  // namespace
 
 StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank,
-                             uint64_t epoch, bool early, std::optional<int64_t> index_count)
+                             uint64_t epoch, bool early, std::optional<int64_t> index_count,
+                             std::optional<Share> stream_share)
     : engine(shared_engine),
       sampling(std::move(stream_sampling)),
+      share(std::move(stream_share)),
       sequential(!index_count && !sampling.rule.shuffle),
       keeps_plain(epoch >= engine.options.first_epoch_to_keep_plain),
       costs(sampling, engine.frames.limit()),
@@ -47,7 +49,9 @@ StreamContext::StreamContext(Engine& shared_engine, Sampling stream_sampling, in
                       : plans[i].keeps && sampling.usages[i].shared && !plans[i].resident) &&
         HasShortRows(source(i)));
   }
-  fits_cache_ = bytes <= static_cast<double>(engine.options.cache_bytes);
+  const double part = share ? share->part() : 1;
+  all_bytes_ *= part;
+  fits_cache_ = bytes * part <= static_cast<double>(engine.options.cache_bytes);
   sampled_one_in_ = chunks / kMaxTrackedChunks + 1;
   needed_ = std::vector<std::atomic<uint64_t>>(chunks / sampled_one_in_ / 64 + 1);
   engine.AddStream(interest_);

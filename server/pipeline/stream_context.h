@@ -8,6 +8,7 @@
 #include "server/pipeline/engine.h"
 #include "server/pipeline/journal.h"
 #include "server/pipeline/piece_costs.h"
+#include "server/sampling/share.h"
 
 namespace chunkfeed::server {
 
@@ -16,7 +17,7 @@ namespace chunkfeed::server {
 class StreamContext : public std::enable_shared_from_this<StreamContext> {
  public:
   StreamContext(Engine& shared_engine, Sampling stream_sampling, int64_t rank, uint64_t epoch,
-                bool early, std::optional<int64_t> index_count);
+                bool early, std::optional<int64_t> index_count, std::optional<Share> stream_share);
   ~StreamContext();
 
   // The bundle comes after the sampling's fields.
@@ -56,6 +57,7 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
 
   Engine& engine;
   const Sampling sampling;
+  const std::optional<Share> share;  // if other daemons deliver some of the samples
   const bool sequential;
   const bool keeps_plain;
   const PieceCosts costs;

@@ -59,16 +59,6 @@ class Boxes final : public Blocks {
   int64_t largest_ = 1;
 };
 
-int64_t BoxOf(int64_t sample, std::span<const Bands> bands) {
-  int64_t block = 0;
-  int64_t stride = 1;
-  for (size_t d = bands.size(); d-- > 0; sample /= bands[d].positions()) {
-    block += stride * bands[d].BandOf(sample % bands[d].positions());
-    stride *= bands[d].count();
-  }
-  return block;
-}
-
 class Lists final : public Blocks {
  public:
   Lists(std::span<int64_t> indices, std::span<const Bands> bands) : indices_(indices) {
@@ -151,6 +141,16 @@ int64_t Blocks::SizeOfFirst(const Permutation& order, int64_t n) const {
   int64_t size = 0;
   for (int64_t rank = 0; rank < n; ++rank) size += SizeOf(order(rank));
   return size;
+}
+
+int64_t BoxOf(int64_t sample, std::span<const Bands> bands) {
+  int64_t block = 0;
+  int64_t stride = 1;
+  for (size_t d = bands.size(); d-- > 0; sample /= bands[d].positions()) {
+    block += stride * bands[d].BandOf(sample % bands[d].positions());
+    stride *= bands[d].count();
+  }
+  return block;
 }
 
 std::unique_ptr<Blocks> BoxBlocks(std::span<const Bands> bands) {

@@ -67,6 +67,9 @@ class Blocks {
   virtual int64_t SizeOfFirst(const Permutation& order, int64_t n) const;
 };
 
+// The number of the box, one band of each dimension, that a sample is in.
+int64_t BoxOf(int64_t sample, std::span<const Bands> bands);
+
 // All samples. A block is one band of each dimension. `bands` must outlive the result.
 std::unique_ptr<Blocks> BoxBlocks(std::span<const Bands> bands);
 

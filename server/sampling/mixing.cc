@@ -9,6 +9,9 @@ namespace {
 // Decodes for each chunk, in thousandths, and the most that blocks may cause.
 constexpr int64_t kOnce = 1000;
 constexpr int64_t kMostDecodes = 1250;
+// Units grow until they cause no more than this, or there would be too few to deal out evenly.
+constexpr int64_t kMostUnitDecodes = 1100;
+constexpr int64_t kLeastUnits = 8;
 
 // Whether two neighbouring samples reach into the same chunk of this length.
 bool NeighboursMeet(const GridDimension& dimension, int64_t chunk) {
@@ -152,7 +155,8 @@ class Layer {
 };
 
 // The dimension along which a block most needs to grow, if one does.
-std::optional<size_t> Narrowest(std::span<const Layer> layers, const Shape& widths) {
+std::optional<size_t> Narrowest(std::span<const Layer> layers, const Shape& widths,
+                                int64_t most_decodes) {
   std::optional<std::pair<int64_t, size_t>> worst;
   for (const Layer& layer : layers) {
     int64_t all = kOnce;
@@ -162,7 +166,7 @@ std::optional<size_t> Narrowest(std::span<const Layer> layers, const Shape& widt
       all = std::min(CeilDiv(all * decodes, kOnce), kOnce * kOnce);
       own = std::max(own, {decodes, d});
     }
-    if (all > kMostDecodes) worst = std::max(worst.value_or(own), own);
+    if (all > most_decodes) worst = std::max(worst.value_or(own), own);
   }
   return worst ? std::optional(worst->second) : std::nullopt;
 }
@@ -175,7 +179,8 @@ Layer LeadOf(std::span<const Layer> shared, const Shape& whole) {
   });
 }
 
-Shape ChooseWidths(const Layer& lead, std::vector<Layer> shared, const Grid& grid,
+// It leaves in `shared` the layers that count.
+Shape ChooseWidths(const Layer& lead, std::vector<Layer>& shared, const Grid& grid,
                    const Shape& whole) {
   std::erase_if(shared,
                 [&](const Layer& layer) { return layer.Bytes(whole) < lead.Bytes(whole) / 4; });
@@ -185,10 +190,25 @@ Shape ChooseWidths(const Layer& lead, std::vector<Layer> shared, const Grid& gri
     const int64_t least = grid.dimensions[d].pitch() + (lead.seams(d) ? lead.chunk(d) - 1 : 0);
     if (lead.chunk(d) > 0) widths[d] = CeilDiv(least, lead.chunk(d)) * lead.chunk(d);
   }
-  while (const std::optional<size_t> d = Narrowest(shared, widths)) {
+  while (const std::optional<size_t> d = Narrowest(shared, widths, kMostDecodes)) {
     widths[*d] += CeilDiv(widths[*d] / lead.chunk(*d), 8) * lead.chunk(*d);
   }
   return widths;
+}
+
+// The widths of a block that holds all the samples.
+Shape WholeWidths(const Grid& grid) {
+  Shape whole;
+  for (const GridDimension& dimension : grid.dimensions)
+    whole.push_back(std::max(dimension.origins.most() + 1, dimension.pitch()));
+  return whole;
+}
+
+std::vector<Bands> BandsOf(const Grid& grid, const Shape& widths, const Layer& lead) {
+  std::vector<Bands> bands;
+  for (size_t d = 0; d < widths.size(); ++d)
+    bands.emplace_back(grid.dimensions[d].origins, widths[d], lead.seams(d));
+  return bands;
 }
 
 }  // namespace
@@ -196,10 +216,7 @@ Shape ChooseWidths(const Layer& lead, std::vector<Layer> shared, const Grid& gri
 std::vector<Usage> PlanMixing(std::span<const Field> fields, const Grid& grid, int64_t buffer_bytes,
                               OrderRule& rule) {
   if (grid.samples() == 0) return std::vector<Usage>(fields.size());
-  Shape whole;
-  for (const GridDimension& dimension : grid.dimensions) {
-    whole.push_back(std::max(dimension.origins.most() + 1, dimension.pitch()));
-  }
+  const Shape whole = WholeWidths(grid);
   std::vector<Layer> layers;
   std::vector<Layer> shared;
   for (size_t i = 0; i < fields.size(); ++i) {
@@ -216,12 +233,11 @@ std::vector<Usage> PlanMixing(std::span<const Field> fields, const Grid& grid, i
   int64_t group_blocks = 1;
   if (rule.shuffle && shared_bytes(whole) > buffer_bytes) {
     const Layer lead = LeadOf(shared, whole);
-    widths = ChooseWidths(lead, shared, grid, whole);
+    std::vector<Layer> large = shared;
+    widths = ChooseWidths(lead, large, grid, whole);
     for (Layer& layer : layers) layer.Follow(lead);
-    int64_t blocks = 1;
-    for (size_t d = 0; d < widths.size(); ++d)
-      blocks *=
-          rule.bands.emplace_back(grid.dimensions[d].origins, widths[d], lead.seams(d)).count();
+    rule.bands = BandsOf(grid, widths, lead);
+    const int64_t blocks = BoxBlocks(rule.bands)->count();
     rule.buffer_blocks = std::max<int64_t>(1, buffer_bytes / shared_bytes(widths));
     group_blocks = CeilDiv(blocks, CountGroups(rule, blocks));
   }
@@ -246,6 +262,31 @@ std::vector<Usage> PlanMixing(std::span<const Field> fields, const Grid& grid, i
                           std::min(layer.Chunks(held), CeilDiv(all, group_blocks)) * group_blocks});
   }
   return usages;
+}
+
+std::vector<Bands> PlanUnits(std::span<const Field> fields, const Grid& grid) {
+  if (grid.samples() == 0) return {};
+  const Shape whole = WholeWidths(grid);
+  std::vector<Layer> shared;
+  int64_t all_bytes = 0;
+  int64_t shared_bytes = 0;
+  for (size_t i = 0; i < fields.size(); ++i) {
+    const Layer layer(fields[i], grid.views[i], grid);
+    all_bytes += layer.Bytes(whole);
+    if (layer.shared()) shared_bytes += shared.emplace_back(layer).Bytes(whole);
+  }
+  // Labels in one chunk must not tie all the images to one daemon.
+  if (shared_bytes <= all_bytes / 16) return {};
+  const Layer lead = LeadOf(shared, whole);
+  const Shape block = ChooseWidths(lead, shared, grid, whole);
+  Shape widths = block;
+  while (const std::optional<size_t> d = Narrowest(shared, widths, kMostUnitDecodes)) {
+    Shape wider = widths;
+    wider[*d] += CeilDiv(widths[*d] / block[*d], 8) * block[*d];
+    if (BoxBlocks(BandsOf(grid, wider, lead))->count() < kLeastUnits) break;
+    widths = wider;
+  }
+  return BandsOf(grid, widths, lead);
 }
 
 }  // namespace chunkfeed::server

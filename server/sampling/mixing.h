@@ -35,4 +35,8 @@ struct Usage {
 std::vector<Usage> PlanMixing(std::span<const Field> fields, const Grid& grid, int64_t buffer_bytes,
                               OrderRule& rule);
 
+// Boxes of whole blocks that daemons can divide between them, and decode few chunks twice. None
+// where samples share next to nothing. They are no part of the order.
+std::vector<Bands> PlanUnits(std::span<const Field> fields, const Grid& grid);
+
 }  // namespace chunkfeed::server

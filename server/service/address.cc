@@ -17,4 +17,10 @@ bool IsLocalAddress(std::string_view address) {
          (inet_pton(AF_INET, host.c_str(), &number) == 1 && ntohl(number.s_addr) >> 24 == 127);
 }
 
+std::string WithPort(std::string address, int port) {
+  if (port > 0 && address.ends_with(":0"))
+    address.replace(address.size() - 1, 1, std::to_string(port));
+  return address;
+}
+
 }  // namespace chunkfeed::server

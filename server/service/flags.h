@@ -4,20 +4,25 @@
 #include <variant>
 #include <vector>
 
-#include "server/pipeline/engine.h"
+#include "server/service/daemon.h"
+#include "server/service/log.h"
 
 namespace chunkfeed::server {
 
 struct Flags {
   std::string root;
-  std::vector<std::string> listen;
+  std::vector<std::string> link_trees;
   std::string io = "auto";
+  std::string metrics;
   EngineOptions engine;
+  DaemonOptions daemon;
+  LogOptions log;
   // The listening socket that a client passes to its private daemon.
   int private_socket = -1;
 };
 
-// The flags, or the exit status once help or a usage error has been printed.
+// The flags, or the exit status once help or a usage error has been printed. What the command line
+// lacks is taken from the environment, and then from the config file.
 std::variant<Flags, int> ParseFlags(int argc, char** argv);
 
 }  // namespace chunkfeed::server

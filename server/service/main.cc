@@ -2,23 +2,22 @@
 
 #include <fcntl.h>
 #include <malloc.h>
-#include <spdlog/sinks/stdout_color_sinks.h>
-#include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
 #include <csignal>
 
+#include "chunkfeed/v1/feed.pb.h"
 #include "common/text.h"
-
-#include "server/service/daemon.h"
 #include "server/service/flags.h"
+#include "server/service/metrics.h"
+#include "server/service/notifier.h"
 #include "server/service/private_clients.h"
 
 namespace chunkfeed::server {
 namespace {
 
 // A read on a dead mount never ends, and must not keep the daemon alive.
-constexpr unsigned kShutdownSeconds = 10;
+constexpr unsigned kShutdownSeconds = 5;
 
 void PrepareProcess() {
   rlimit files = {};
@@ -52,8 +51,40 @@ absl::StatusOr<std::unique_ptr<Disk>> ChooseDisk(const std::string& io) {
   if (io == "pread") return NewPreadDisk();
   absl::StatusOr<std::unique_ptr<Disk>> uring = NewUringDisk();
   if (uring.ok() || io == "uring") return uring;
-  spdlog::warn("reading with a pread pool, since {}", MessageOf(uring.status()));
+  Log(Level::kWarning, "reading with a pread pool, since " + MessageOf(uring.status()));
   return NewPreadDisk();
+}
+
+// Keeps systemd's watchdog quiet for as long as the daemon has a pulse.
+void AwaitSignal(const sigset_t& stop, const Notifier& notifier, const Daemon& daemon) {
+  const int64_t period_us = notifier.watchdog_period().value_or(std::chrono::hours(1)).count();
+  const timespec period = {period_us / 1'000'000, period_us % 1'000'000 * 1000};
+  for (int64_t last = -1; sigtimedwait(&stop, nullptr, &period) < 0;) {
+    const int64_t pulse = daemon.Pulse();
+    if (std::exchange(last, pulse) != pulse && notifier.watchdog_period())
+      notifier.Send("WATCHDOG=1");
+  }
+}
+
+absl::Status ServeUntil(const sigset_t& stop, const Flags& flags, const Daemon& daemon) {
+  std::unique_ptr<Metrics> metrics;
+  if (!flags.metrics.empty()) {
+    CF_ASSIGN_OR_RETURN(metrics,
+                        Metrics::Start(flags.metrics, [&daemon] { return daemon.Status(); }));
+    Log(Level::kInfo, fmt::format("metrics at http://{}/metrics", metrics->address()));
+  }
+  Log(Level::kInfo,
+      fmt::format("serving {} with {}, {} threads and {} of memory ({} for the cache)", flags.root,
+                  daemon.Status().reader(), flags.engine.threads,
+                  FormatSize(flags.engine.memory_bytes), FormatSize(flags.engine.cache_bytes)));
+  for (const std::string& address : daemon.addresses())
+    Log(Level::kInfo, "listening on " + address);
+  const Notifier notifier;
+  notifier.Send("READY=1\nSTATUS=Listening on " + Printable(Listed(daemon.addresses())));
+  AwaitSignal(stop, notifier, daemon);
+  notifier.Send("STOPPING=1");
+  Log(Level::kInfo, "stopping");
+  return absl::OkStatus();
 }
 
 absl::Status Run(const Flags& flags) {
@@ -69,25 +100,19 @@ absl::Status Run(const Flags& flags) {
     pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   }
 
-  CF_ASSIGN_OR_RETURN(const Folder root,
-                      Within("--root " + flags.root, Folder::OpenRoot(flags.root)));
+  CF_ASSIGN_OR_RETURN(const Folder root, Folder::OpenRoot(flags.root, flags.link_trees));
   CF_ASSIGN_OR_RETURN(std::unique_ptr<Disk> disk, ChooseDisk(flags.io));
   Engine engine(flags.engine, std::make_unique<Reader>(std::move(disk)));
   CF_ASSIGN_OR_RETURN(const std::unique_ptr<Daemon> daemon,
-                      Daemon::Start(root, engine, flags.listen));
+                      Daemon::Start(root, engine, flags.daemon));
 
   if (is_private) {
     LetGoOfOutput();
     ServePrivateClients(Descriptor(flags.private_socket), *daemon);
   } else {
-    spdlog::info("serving {} with {}, {} threads and {} of memory ({} for the cache)", flags.root,
-                 engine.reader->name(), flags.engine.threads, FormatSize(flags.engine.memory_bytes),
-                 FormatSize(flags.engine.cache_bytes));
-    for (const std::string& address : daemon->addresses()) spdlog::info("listening on {}", address);
-    int signal = 0;
-    sigwait(&stop, &signal);
-    spdlog::info("stopping");
+    CF_RETURN_IF_ERROR(ServeUntil(stop, flags, *daemon));
   }
+  std::signal(SIGALRM, [](int) { _exit(0); });
   alarm(kShutdownSeconds);
   return absl::OkStatus();
 }
@@ -100,9 +125,10 @@ int main(int argc, char** argv) {
   const std::variant<server::Flags, int> parsed = server::ParseFlags(argc, argv);
   const auto* flags = std::get_if<server::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
-  spdlog::set_default_logger(spdlog::stderr_color_mt("chunkfeedd"));
+  server::StartLog(flags->log);
   server::PrepareProcess();
   const absl::Status status = server::Run(*flags);
-  if (!status.ok()) spdlog::error("{}", chunkfeed::MessageOf(status));
+  status.ok() ? server::Log(server::Level::kInfo, "stopped")
+              : server::Log(server::Level::kError, chunkfeed::MessageOf(status));
   return status.ok() ? 0 : 1;
 }

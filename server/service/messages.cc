@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "server/format/catalog.h"
+#include "server/format/content_hash.h"
 #include "server/pipeline/verify.h"
 #include "server/service/sampling_options.h"
 
@@ -131,7 +132,7 @@ absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
   return sampling;
 }
 
-v1::Schema SchemaOf(const Sampling& sampling) {
+v1::Schema SchemaOf(const Sampling& sampling, bool hash_content) {
   v1::Schema schema;
   for (const Output& output : sampling.outputs) {
     v1::Schema::Array& array = *schema.add_arrays();
@@ -142,6 +143,7 @@ v1::Schema SchemaOf(const Sampling& sampling) {
   schema.set_samples(sampling.rule.samples);
   schema.set_files_hash(FilesHash(sampling.dataset));
   schema.set_ragged(sampling.ragged);
+  if (hash_content) schema.set_content_hash(ContentHash(sampling.dataset));
   int64_t blocks = 1;
   for (const Bands& bands : sampling.rule.bands) blocks *= bands.count();
   if (!sampling.rule.bands.empty())

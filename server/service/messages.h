@@ -23,9 +23,9 @@ absl::Status Verify(const Folder& root, Engine& engine, const v1::VerifyRequest&
 absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
                                  const v1::Sampling& request);
 
-v1::Schema SchemaOf(const Sampling& sampling);
+v1::Schema SchemaOf(const Sampling& sampling, bool hash_content);
 
-// All but the indices.
+// All but the indices and the share.
 absl::StatusOr<StreamOptions> StreamOptionsOf(const v1::StreamRequest::Start& start);
 
 }  // namespace chunkfeed::server

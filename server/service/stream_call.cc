@@ -1,11 +1,10 @@
 #include "server/service/stream_call.h"
 
-#include <grpcpp/impl/codegen/proto_utils.h>
-#include <spdlog/spdlog.h>
-
-#include "common/frame.h"
 #include "common/text.h"
+#include "server/format/content_hash.h"
 #include "server/pipeline/ragged_stream.h"
+#include "server/service/gate.h"
+#include "server/service/log.h"
 #include "server/service/sampling_options.h"
 
 namespace chunkfeed::server {
@@ -27,8 +26,6 @@ constexpr auto kReportEvery = 200ms;
 // A client that takes no frame for this long may lose its stream, if others wait for room.
 constexpr Clock::duration kStalledAfter = 2s;
 
-absl::Status Gone() { return absl::CancelledError("the client has gone"); }
-
 // The piece stays in memory until gRPC has let go of the slice.
 grpc::Slice Borrow(const std::shared_ptr<const Piece>& piece, Bytes bytes) {
   using Holder = std::shared_ptr<const Piece>;
@@ -48,47 +45,32 @@ void DescribeSegment(const Piece::Segment& segment, Bytes bytes,
 
 }  // namespace
 
-grpc::Status ToGrpc(const absl::Status& status) {
-  // A long message would overflow the trailers, and the client would get none of it.
-  return {static_cast<grpc::StatusCode>(status.code()),
-          Printable(MessageOf(status).substr(0, 2400))};
-}
-
-StreamCall::StreamCall(const Folder& root, Engine& engine, const UnixDoor& door)
-    : root_(root), engine_(engine), door_(door) {
-  context.AsyncNotifyWhenDone(&call_);
-}
-
-StreamCall::~StreamCall() {
-  queue.Shutdown();
-  void* tag = nullptr;
-  bool ok = false;
-  while (queue.Next(&tag, &ok)) {
-  }
-}
-
 void StreamCall::Serve() {
   absl::Status status = Open();
   if (status.ok()) status = SendAll();
   // Whole batches come before an error.
   if (batch_placed_) status.Update(Send({}, {}));
-  if (!status.ok() && !absl::IsCancelled(status) && !unconfirmed_)
-    spdlog::warn("{}", MessageOf(status));
-  stream_.reset();
-  Finish(status);
-}
-
-void StreamCall::Finish(const absl::Status& status) {
-  write_ = Operation::kPending;
-  wire.Finish(ToGrpc(status), &write_);
-  for (const Operation* operation : {&write_, &read_, &call_}) {
-    while (*operation == Operation::kPending) Poll();
+  const std::string client = ClientOf(wire_.context);
+  // An early stream's failure is met again when its epoch begins.
+  const bool harmless = absl::IsCancelled(status) || (!status.ok() && unconfirmed_);
+  static Throttle busy_throttle;
+  if (!status.ok() && !harmless && (!absl::IsUnavailable(status) || busy_throttle.Pass()))
+    Log(Level::kWarning, MessageOf(status), {{"client", client}});
+  ledger_.CountOutcome(harmless ? Gone() : status);
+  if (stream_ != nullptr) {
+    Record(stream_->counters());
+    ledger_.Close(entry_);
+    Log(Level::kDebug, fmt::format("a stream has ended after {} samples", work_.samples()),
+        {{"client", client}, {"dataset", stream_->sampling().dataset.name}});
   }
+  stream_.reset();
+  wire_.StartFinish(status);
+  while (!wire_.is_over()) wire_.Poll();
 }
 
 absl::Status StreamCall::Open() {
-  StartRead();
-  CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, TakeRequest());
+  wire_.StartReading();
+  CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, wire_.TakeRequest());
   if (!request.has_start()) return BadArgument("a stream's first message must be `start`");
   const v1::StreamRequest::Start& start = request.start();
   CF_ASSIGN_OR_RETURN(StreamOptions options, StreamOptionsOf(start));
@@ -104,6 +86,14 @@ absl::Status StreamCall::Open() {
     CF_ASSIGN_OR_RETURN(options.indices,
                         Within(sampling.dataset.name, ReceiveIndices(start.index_count())));
   }
+  v1::StreamResponse head;
+  v1::StreamResponse::Header& header = *head.mutable_header();
+  is_share_ = !start.share().empty();
+  if (is_share_) {
+    CF_ASSIGN_OR_RETURN(options.share, Share::Of(sampling, start.share()));
+    header.set_units(sampling.ragged ? "batches" : options.share->Describe());
+  }
+  *header.mutable_schema() = SchemaOf(sampling, start.sampling().hash_content() && !start.early());
   if (sampling.ragged) {
     CF_ASSIGN_OR_RETURN(stream_,
                         OpenRaggedStream(engine_, std::move(sampling),
@@ -112,9 +102,15 @@ absl::Status StreamCall::Open() {
     CF_ASSIGN_OR_RETURN(stream_, Stream::Open(engine_, std::move(sampling), std::move(options)));
   }
 
-  v1::StreamResponse head;
-  v1::StreamResponse::Header& header = *head.mutable_header();
-  *header.mutable_schema() = SchemaOf(stream_->sampling());
+  Ledger::Stream listed;
+  listed.set_client(ClientOf(wire_.context));
+  listed.set_dataset(Printable(stream_->sampling().dataset.name.substr(0, 1000)));
+  listed.set_rank(start.rank());
+  listed.set_world_size(std::max<int64_t>(start.world_size(), 1));
+  listed.set_epoch(start.epoch());
+  listed.set_rows(stream_->steps().rows());
+  entry_ = ledger_.Open(std::move(listed));
+
   header.set_batches(stream_->steps().count());
   header.set_rows(stream_->steps().rows());
   header.set_reader(engine_.reader->name());
@@ -125,7 +121,7 @@ absl::Status StreamCall::Open() {
 absl::StatusOr<IndexList> StreamCall::ReceiveIndices(int64_t count) {
   CF_ASSIGN_OR_RETURN(IndexList list, IndexList::Reserve(engine_, count));
   while (std::ssize(list.samples) < count) {
-    CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, TakeRequest());
+    CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, wire_.TakeRequest());
     const auto& samples = request.indices().samples();
     if (!request.has_indices() || std::ssize(list.samples) + samples.size() > count) {
       return BadArgument("exactly index_count ({}) indices must follow `start`", count);
@@ -140,8 +136,9 @@ absl::Status StreamCall::Confirm() {
   if (fresh.fingerprint != stream_->sampling().fingerprint || !stream_->Confirm(fresh.dataset)) {
     return absl::CancelledError("the dataset has changed since the early stream began");
   }
-  unconfirmed_.reset();
   v1::StreamResponse head;
+  if (unconfirmed_.value().hash_content()) head.set_content_hash(ContentHash(fresh.dataset));
+  unconfirmed_.reset();
   head.set_confirmed_ns(fresh.dataset.opened_ns);
   return Send(std::move(head), {});
 }
@@ -160,14 +157,16 @@ absl::Status StreamCall::SendAll() {
         CF_RETURN_IF_ERROR(Send({}, {}));
         continue;
       }
-      if (read_ == Operation::kFailed) return absl::CancelledError("no more credit can come");
-      Poll();
+      if (wire_.requests_ended()) return absl::CancelledError("no more credit can come");
+      AwaitCredit();
       continue;
     }
     // A finished batch's report waits only for pieces that are ready now.
     CF_ASSIGN_OR_RETURN(const auto piece,
                         stream_->Next(Clock::now() + (batch_placed_ ? 0ms : kPollEvery)));
     if (piece != nullptr) {
+      work_.set_samples(work_.samples() + piece->samples);
+      rows_done_ = piece->rows_done;
       CF_RETURN_IF_ERROR(piece->memory != nullptr ? NotePlaced(*piece) : SendPiece(piece));
       continue;
     }
@@ -175,7 +174,7 @@ absl::Status StreamCall::SendAll() {
       CF_RETURN_IF_ERROR(Send({}, {}));
       continue;
     }
-    Poll(0s);
+    wire_.Poll(0s);
     const StreamCounters counters = stream_->counters();
     const int64_t work = counters.bytes_read + counters.chunks_decoded;
     if (work != reported_work && Clock::now() - reported_at > kReportEvery) {
@@ -205,6 +204,9 @@ absl::Status StreamCall::SendPiece(const std::shared_ptr<const Piece>& piece) {
       head.add_sample_shapes()->mutable_values()->Add((*piece->shapes)[i].begin(),
                                                       (*piece->shapes)[i].end());
     }
+    head.mutable_rows()->Add(piece->rows.begin(), piece->rows.end());
+    if (is_share_ && frames == 1) head.set_rows_done(piece->rows_done);
+    work_.set_bytes_sent(work_.bytes_sent() + std::ssize(payload));
     std::vector<grpc::Slice> slices;
     for (const Bytes bytes : piece->Contents(payload)) slices.push_back(Borrow(piece, bytes));
     CF_RETURN_IF_ERROR(Send(std::move(head), std::move(slices)));
@@ -227,7 +229,7 @@ absl::Status StreamCall::Send(v1::StreamResponse head, std::vector<grpc::Slice> 
     DescribeSegment(segment, segment.bytes, *head.add_placed());
   }
   placed_.clear();
-  placed_bytes_ = 0;
+  work_.set_bytes_shared(work_.bytes_shared() + std::exchange(placed_bytes_, 0));
   batch_placed_ = false;
   const StreamCounters counters = stream_->counters();
   v1::StreamResponse::Counters& sent = *head.mutable_counters();
@@ -236,55 +238,53 @@ absl::Status StreamCall::Send(v1::StreamResponse head, std::vector<grpc::Slice> 
   sent.set_chunks_needed(counters.chunks_needed);
   sent.set_disk_seconds(counters.disk_seconds);
   sent.set_decode_seconds(counters.decode_seconds);
-  sent.set_network_seconds(network_seconds_);
+  sent.set_network_seconds(work_.send_wait_seconds());
+  Record(counters);
 
-  static_assert(v1::StreamResponse::kPayloadFieldNumber == kPayloadFieldNumber);
-  std::string front = head.SerializeAsString();
-  size_t payload_bytes = 0;
-  for (const grpc::Slice& slice : payload) payload_bytes += slice.size();
-  if (payload_bytes > 0) AppendPayloadPrefix(payload_bytes, front);
-  payload.emplace(payload.begin(), front);
   const Clock::time_point start = Clock::now();
-  write_ = Operation::kPending;
-  wire.Write(grpc::ByteBuffer(payload.data(), payload.size()), &write_);
+  wire_.StartWrite(head, std::move(payload));
   absl::Status status;
-  while (write_ == Operation::kPending) {
-    Poll(kStalledAfter / 4);
+  while (wire_.writing()) {
+    wire_.Poll(kStalledAfter / 4);
     status.Update(TakeCredit());
     if (status.ok() && Clock::now() - start > kStalledAfter && engine_.frames.has_waiters()) {
-      spdlog::warn(
-          "{}: dropping a client that gave credit and does not read, since others need its memory",
-          stream_->sampling().dataset.name);
+      Log(Level::kWarning,
+          "dropping a client that gave credit and does not read, since others need its memory",
+          {{"client", ClientOf(wire_.context)}, {"dataset", stream_->sampling().dataset.name}});
       status = Gone();
       stream_->Cancel();
-      context.TryCancel();
+      wire_.context.TryCancel();
     }
   }
-  network_seconds_ += SecondsSince(start);
-  return write_ == Operation::kDone ? status : Gone();
+  work_.set_send_wait_seconds(work_.send_wait_seconds() + SecondsSince(start));
+  return wire_.write_failed() ? Gone() : status;
 }
 
-void StreamCall::StartRead() {
-  read_ = Operation::kPending;
-  wire.Read(&incoming_, &read_);
+// It wakes now and then, so that the metrics show the wait while it lasts.
+void StreamCall::AwaitCredit() {
+  const Clock::time_point start = Clock::now();
+  const bool woken = wire_.Poll(1s);
+  work_.set_credit_wait_seconds(work_.credit_wait_seconds() + SecondsSince(start));
+  if (!woken) Record(stream_->counters());
 }
 
-// Waits for the read under way, and starts the next.
-absl::StatusOr<v1::StreamRequest> StreamCall::TakeRequest() {
-  while (read_ == Operation::kPending) Poll();
-  if (read_ == Operation::kFailed) return Gone();
-  v1::StreamRequest request;
-  const bool parsed =
-      grpc::SerializationTraits<v1::StreamRequest>::Deserialize(&incoming_, &request).ok();
-  StartRead();
-  if (!parsed) return BadArgument("a message is not a StreamRequest");
-  return request;
+// A ragged stream's totals fall when it is cancelled, and a metric's must not.
+void StreamCall::Record(const StreamCounters& counters) {
+  if (counters.bytes_read >= work_.bytes_read()) {
+    work_.set_bytes_read(counters.bytes_read);
+    work_.set_chunks_decoded(counters.chunks_decoded);
+    work_.set_chunks_needed(counters.chunks_needed);
+    work_.set_read_seconds(counters.worker_read_seconds);
+    work_.set_decode_seconds(counters.worker_decode_seconds);
+    work_.set_disk_wait_seconds(counters.disk_wait_seconds);
+  }
+  ledger_.Update(entry_, work_, rows_done_);
 }
 
 absl::Status StreamCall::TakeCredit() {
-  if (call_ != Operation::kPending) return Gone();
-  if (read_ != Operation::kDone) return absl::OkStatus();
-  CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, TakeRequest());
+  if (wire_.cancelled()) return Gone();
+  if (!wire_.has_request()) return absl::OkStatus();
+  CF_ASSIGN_OR_RETURN(const v1::StreamRequest request, wire_.TakeRequest());
   if (request.has_credit_regions()) {
     std::vector<std::shared_ptr<BatchMemory>> memories;
     for (const uint64_t region : request.credit_regions().regions()) {
@@ -300,16 +300,6 @@ absl::Status StreamCall::TakeCredit() {
   if (!request.has_credit()) return BadArgument("only credit may follow `start` and its indices");
   stream_->Credit(request.credit());
   return absl::OkStatus();
-}
-
-// Takes one event, if it comes in time.
-void StreamCall::Poll(Clock::duration longest) {
-  void* tag = nullptr;
-  bool ok = false;
-  // gRPC rounds a deadline of now up to the next millisecond.
-  const auto deadline = std::chrono::system_clock::now() + (longest > 0s ? longest : -1s);
-  if (queue.AsyncNext(&tag, &ok, deadline) != grpc::CompletionQueue::GOT_EVENT) return;
-  *static_cast<Operation*>(tag) = ok ? Operation::kDone : Operation::kFailed;
 }
 
 }  // namespace chunkfeed::server

@@ -66,14 +66,17 @@ std::string Receive(std::vector<Sent> frames) {
   frames.insert(frames.begin(), {{1, 0, 0, 24, std::string(24, '\0')}, {2, 0, 0, 3, "\1\1\1"}});
   const v1::Schema schema = Letters();
   const auto layout = std::make_shared<const Layout>(test::Must(Layout::Of(schema, 2)));
-  Receiver receiver(
-      std::make_unique<ScriptedCall>(std::move(frames)),
-      {"letters", schema, Steps({.batch_size = 2}, 3, 0), layout,
-       std::make_shared<SlotPool>(test::Must(SlotMakerFor("cpu")), layout->slot_bytes, 2), 2});
+  std::vector<Receiver::Line> lines(1);
+  lines[0].call = std::make_unique<ScriptedCall>(std::move(frames));
+  const auto slots =
+      std::make_shared<SlotPool>(test::Must(SlotMakerFor("cpu")), layout->slot_bytes, 2);
+  Receiver receiver(std::move(lines),
+                    {"letters", {schema, Steps({.batch_size = 2}, 3, 0), layout, slots}, 2});
   std::string seen;
   for (int i = 0; i < 2; ++i) {
+    if (receiver.Wait(Clock::now() + std::chrono::minutes(1)) != Receiver::State::kReady)
+      return seen + MessageOf(receiver.failures().at(0).status);
     const absl::StatusOr<Batch> batch = receiver.Take(nullptr);
-    if (!batch.ok()) return seen + MessageOf(batch.status());
     seen.append(static_cast<char*>(batch->arrays()[0].data), batch->arrays()[0].bytes).append(" ");
   }
   return seen;

@@ -31,11 +31,6 @@ def daemon(request, serve, tmp_path):
     kill(started)
 
 
-def kill(daemon):
-    daemon.process.kill()
-    daemon.process.wait()
-
-
 def contents(batches):
     return [(batch["_indices"].tolist(), batch["data"].tobytes()) for batch in batches]
 
@@ -69,7 +64,7 @@ def test_a_restarted_daemon_carries_on_unless_the_data_changed(daemon, serve, tm
     loader = chunkfeed.Loader("a.npy", server=daemon.address, batch_size=4, prefetch=1)
     batches = iter(loader)
     got = [next(batches)]
-    kill(daemon)
+    daemon.kill()
     if rewritten:
         time.sleep(0.02)  # the clock that stamps files is coarse
         np.save(tmp_path / "a", np.load(WIDE)[::-1])

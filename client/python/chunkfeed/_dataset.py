@@ -6,22 +6,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chunkfeed import _arrays, _location, _native, _options
+from chunkfeed import _arrays, _location, _native, _options, _server
 
 
 def info(
     dataset: _location.Location,
-    server: str | None = None,
+    server: _server.Addresses = None,
     *,
     concat: bool = False,
     timeout: float = 60,
+    token: str | None = None,
+    tls_ca: _server.File = None,
+    tls_cert: _server.File = None,
+    tls_key: _server.File = None,
 ) -> dict[str, Any]:
     """Describes a dataset as `{"format": ..., "fields": {name: {...}}}`.
 
     A field has `dtype`, `shape`, `chunk_shape`, `dimensions`, `codecs` and `coordinate`, or else
     only the `problem` that keeps it from being served.
     """
-    reach = json.dumps(_options.server(server, timeout))
+    reach = json.dumps(_server.plain(server, timeout, token, tls_ca, tls_cert, tls_key))
     described: dict[str, Any] = json.loads(
         _native.info(_location.plain(dataset, concat, server), reach)
     )
@@ -34,13 +38,17 @@ def info(
 def read(
     dataset: _location.Location,
     field: str | None = None,
-    server: str | None = None,
+    server: _server.Addresses = None,
     *,
     concat: bool = False,
     timeout: float = 60,
+    token: str | None = None,
+    tls_ca: _server.File = None,
+    tls_cert: _server.File = None,
+    tls_key: _server.File = None,
 ) -> NDArray[Any]:
     """One field, whole and as stored. `field` may be left out where there is only one."""
     name = "" if field is None else _options.text("field", field)
-    reach = json.dumps(_options.server(server, timeout))
+    reach = json.dumps(_server.plain(server, timeout, token, tls_ca, tls_cert, tls_key))
     memory, shape, dtype = _native.read(_location.plain(dataset, concat, server), name, reach)
     return np.ndarray(shape, _arrays.numpy_type(dtype), memory)

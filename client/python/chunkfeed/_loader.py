@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike, NDArray
 
-from chunkfeed import _arrays, _location, _native, _options, _shaping
+from chunkfeed import _arrays, _location, _native, _options, _server, _shaping
 
 
 class Loader:
@@ -23,7 +23,8 @@ class Loader:
         dataset: A file, folder or glob, a list of those, or a dict with one for each field. Paths
             are local, or under the root of `server`.
         batch_size: Samples a step, on this rank.
-        server: "host:port" or "unix:PATH". By default a private daemon starts by itself.
+        server: "host:port" or "unix:PATH", or a list of daemons that hold the same data. They share
+            the work, and take over from each other. By default a private daemon starts by itself.
         fields: Names to deliver besides the stacks. If there are neither, every servable array
             that is not a coordinate.
         device: "cpu", or "cuda" or "cuda:N" for DLPack objects in GPU memory.
@@ -55,6 +56,11 @@ class Loader:
             NaN, and any other null an error.
         prefetch: Batches held ready.
         timeout: Seconds without progress before an error.
+        token: For daemons that ask for one. By default from CHUNKFEED_TOKEN.
+        tls_ca: A PEM file of the authorities that vouch for the daemons. It turns TLS on. By
+            default from CHUNKFEED_TLS_CA.
+        tls_cert: This client's certificate, for daemons that ask for one. Likewise.
+        tls_key: Its key. Likewise.
 
     Raises:
         chunkfeed.Error: For a failure of data, daemon, network or GPU.
@@ -65,7 +71,7 @@ class Loader:
         dataset: _location.Location,
         *,
         batch_size: int,
-        server: str | None = None,
+        server: _server.Addresses = None,
         fields: str | Iterable[str] | None = None,
         device: object = "cpu",
         shuffle: bool = False,
@@ -91,6 +97,10 @@ class Loader:
         fill_nulls: Mapping[str, Any] | None = None,
         prefetch: int | None = None,
         timeout: float = 60,
+        token: str | None = None,
+        tls_ca: _server.File = None,
+        tls_cert: _server.File = None,
+        tls_key: _server.File = None,
     ) -> None:
         if transform is not None and not callable(transform):
             raise _options.wrong_type("transform", "a function", transform)
@@ -99,7 +109,7 @@ class Loader:
             indices if indices is None or callable(indices) else _options.indices(indices).copy()
         )
         self._plain: dict[str, Any] = {
-            "server": _options.server(server, timeout),
+            "server": _server.plain(server, timeout, token, tls_ca, tls_cert, tls_key),
             "batch_size": _options.integer("batch_size", batch_size),
             "fields": [] if fields is None else _options.names("fields", fields),
             "device": f"cuda:{device}"

@@ -1,6 +1,5 @@
 """Checks the types of arguments, and turns them into plain data for the C++ client."""
 
-import math
 import numbers
 import operator
 from collections.abc import Iterable, Mapping
@@ -61,19 +60,6 @@ def names(name: str, value: object) -> list[str]:
 
 def size(name: str, value: object) -> str:
     return text(name, value) if isinstance(value, str) else str(integer(name, value, 0))
-
-
-def server(address: object, timeout: object) -> dict[str, object]:
-    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
-        raise wrong_type("timeout", "a number of seconds", timeout)
-    if math.isnan(timeout) or float(timeout) <= 0:
-        raise ValueError(f"timeout must be above 0, got {timeout}")
-    if address == "":
-        raise ValueError("server must be an address, or None for a private daemon")
-    return {
-        "address": "" if address is None else text("server", address),
-        "timeout": min(float(timeout), 1e9),
-    }
 
 
 def choice(name: str, value: object, *allowed: str) -> str:

@@ -14,7 +14,10 @@ std::optional<int64_t> NumberIfGiven(const Json& json) {
   return json.is_null() ? std::nullopt : std::optional(json.get<int64_t>());
 }
 
-Server ServerOf(const Json& json) { return {json.at("address"), json.at("timeout")}; }
+Server ServerOf(const Json& json) {
+  return {json.at("address"), json.at("timeout"),  json.at("token"),
+          json.at("tls_ca"),  json.at("tls_cert"), json.at("tls_key")};
+}
 
 // `pairs` are each a dimension and a value.
 template <typename Value, typename Convert>

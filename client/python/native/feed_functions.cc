@@ -68,7 +68,7 @@ Ref Open(PyObject* arguments) {
   Parse(arguments, "ssO", &dataset, &json, &indices);
   auto handle = std::make_unique<Handle>();
   LoaderOptions options = OptionsFromJson(json);
-  options.on_warning = [](const std::string& /*also_in_the_schema*/) {};
+
   if (PyCallable_Check(indices) != 0) {
     handle->indices_function = Ref(Py_NewRef(indices));
     options.indices_for_epoch = [indices, &inside = handle->in_indices_function](uint64_t epoch) {

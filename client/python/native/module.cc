@@ -4,7 +4,9 @@
 // Python.h has to come first.
 #include <array>
 
+#include "client/cpp/ask_any.h"
 #include "client/cpp/field_reader.h"
+#include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
 #include "client/python/native/conversions.h"
 #include "client/python/native/memory.h"
@@ -32,19 +34,26 @@ Ref ReadField(PyObject* arguments) {
   size_t bytes = 0;
   std::shared_ptr<std::byte> data;
   WithoutGil([&] {
-    const auto reader = client::ValueOrRaise(
-        client::FieldReader::Open(LocationFromJson(dataset), field, ServerFromJson(server)));
-    info = reader.info();
-    bytes = reader.bytes();
-    std::byte* pages = AllocatePages(bytes);
-    if (pages == nullptr)
-      client::Raise(
-          TooLarge("field \"{}\": no memory for {}", info.name, FormatSize(reader.bytes())));
-    data.reset(pages, [size = bytes](std::byte* held) { FreePages(held, size); });
-    client::Raise(reader.Read([&](int64_t offset, ScatteredBytes some) {
-      some.CopyTo({pages + offset, some.size()});
-      return absl::OkStatus();
-    }));
+    const Server reach = ServerFromJson(server);
+    const v1::Dataset resolved =
+        client::ValueOrRaise(client::Resolve(LocationFromJson(dataset), reach));
+    client::Raise(
+        AskAny(reach, client::Patience::kUntilTimeout,
+               [&](const client::Connection& connection) -> absl::Status {
+                 CF_ASSIGN_OR_RETURN(const auto reader,
+                                     client::FieldReader::Open(connection, resolved, field));
+                 info = reader.info();
+                 bytes = reader.bytes();
+                 std::byte* pages = AllocatePages(bytes);
+                 if (pages == nullptr)
+                   return TooLarge("field \"{}\": no memory for {}", info.name,
+                                   FormatSize(reader.bytes()));
+                 data.reset(pages, [size = bytes](std::byte* held) { FreePages(held, size); });
+                 return reader.Read([&](int64_t offset, ScatteredBytes some) {
+                   some.CopyTo({pages + offset, some.size()});
+                   return absl::OkStatus();
+                 });
+               }));
   });
   return Own(PyTuple_Pack(3, MemoryOf(std::move(data), bytes).get(), ShapeTuple(info.shape).get(),
                           Text(info.dtype).get()));

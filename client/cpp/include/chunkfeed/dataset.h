@@ -12,13 +12,22 @@
 
 namespace chunkfeed {
 
-// How to reach a daemon.
+// How to reach the daemons.
 struct Server {
-  // "host:port", "unix:PATH" or "dns:///name:port"; a dataset is then relative to that
-  // daemon's root. If empty, a dataset is a local path, served by a private daemon.
+  // "host:port", "unix:PATH" or "dns:///name:port", or several with commas between; a dataset is
+  // then relative to their roots. A name with several addresses stands for a daemon at each. If
+  // empty, a dataset is a local path, served by a private daemon.
   std::string address = {};
   // How long to go without progress before an Error.
   double timeout_seconds = 60;
+
+  // Each that is empty is taken from CHUNKFEED_TOKEN, CHUNKFEED_TLS_CA and so on.
+  std::string token = {};
+  // PEM files: the authorities that vouch for the daemons, and this client's own certificate and
+  // key. Any of them turns TLS on, except over a Unix socket.
+  std::string tls_ca = {};
+  std::string tls_cert = {};
+  std::string tls_key = {};
 };
 
 struct FieldInfo {

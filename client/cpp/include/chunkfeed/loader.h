@@ -92,7 +92,7 @@ struct LoaderOptions {
   // Batches held ready. By default, 32 MiB of them and at least 2.
   std::optional<int64_t> prefetch = {};
 
-  // By default, warnings go to standard error.
+  // About the dataset, and daemons that are lost or back. By default they go to standard error.
   std::function<void(const std::string&)> on_warning = {};
 };
 
@@ -159,7 +159,7 @@ class CHUNKFEED_API Loader {
   void StartEpoch();
 
   // Waits for the next batch, starting a pass if there has been none. Gives nothing at
-  // the epoch's end. It rides out a daemon's restart. After an Error, every call throws it again
+  // the epoch's end. It rides out lost daemons. After an Error, every call throws it again
   // until StartEpoch.
   std::optional<Batch> Next();
 

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+namespace chunkfeed::client {
+
+struct Player {
+  std::string address;
+  bool up;
+};
+
+// Each player's `share` of a stream, as in the protocol. Some player is up.
+//
+// Units are dealt in rounds, in an order that a hash of the round and the address gives, so that
+// any run of them falls evenly. Those of players that are down are dealt again among the rest, who
+// keep their own. All ranks and jobs with the same list deal a dataset alike, so that a chunk is
+// decoded and cached in one place.
+std::vector<std::string> DealShares(std::span<const Player> players, const std::string& dataset);
+
+}  // namespace chunkfeed::client

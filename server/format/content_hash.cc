@@ -1,0 +1,55 @@
+#include "server/format/content_hash.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "common/hash.h"
+#include "common/size.h"
+#include "server/format/stored_chunk.h"
+
+namespace chunkfeed::server {
+namespace {
+
+constexpr int64_t kHashedChunks = 128;
+constexpr int64_t kHashedBytes = 4 * kKiB;
+
+absl::StatusOr<uint64_t> ChunkHash(const Field& field, int64_t chunk) {
+  CF_ASSIGN_OR_RETURN(const std::optional<StoredChunk> found, StoredChunk::Find(field, chunk));
+  if (!found) return 0;
+  // From the middle, since a front may be a header and an end padding.
+  const ByteRange range = found->place.first;
+  const int64_t bytes = std::min(range.bytes, kHashedBytes);
+  FileView view(found->file, /*may_wait=*/true);
+  CF_ASSIGN_OR_RETURN(const std::string_view some,
+                      view.Read(range.offset + (range.bytes - bytes) / 2, bytes));
+  return ExtendWithText(range.bytes, some);
+}
+
+uint64_t MeaningHash(const Field& field) {
+  uint64_t hash = ExtendWithText(ExtendWithText(0, field.time_units), AsText(field.fill));
+  if (!field.packing) return hash;
+  for (const double number : {field.packing->scale.value_or(1), field.packing->offset.value_or(0)})
+    hash = Extend(hash, std::bit_cast<uint64_t>(number));
+  return ExtendWithText(ExtendWithText(hash, field.packing->type.Name()),
+                        AsText(field.packing->missing));
+}
+
+}  // namespace
+
+uint64_t ContentHash(const Dataset& dataset) {
+  uint64_t hash = 0;
+  for (Field field : dataset.fields) {
+    hash = Extend(hash, MeaningHash(field));
+    // What cannot be read is left for a stream to report.
+    if (!field.Pin().ok()) continue;
+    const __int128_t last = field.chunks() - 1;
+    const int64_t count = std::min(field.chunks(), kHashedChunks / std::ssize(dataset.fields) + 2);
+    for (int64_t i = 0; i < count; ++i) {
+      const auto chunk = static_cast<int64_t>(last * i / std::max<int64_t>(count - 1, 1));
+      hash = Extend(hash, ChunkHash(field, chunk).value_or(1));
+    }
+  }
+  return hash;
+}
+
+}  // namespace chunkfeed::server

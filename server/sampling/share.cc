@@ -1,0 +1,30 @@
+#include "server/sampling/share.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace chunkfeed::server {
+
+absl::StatusOr<Share> Share::Of(const Sampling& sampling, std::string mask) {
+  if (mask.empty() || mask.size() > 4096)
+    return BadArgument("a share must have 1 to 4096 bytes, got {}", mask.size());
+  Share share;
+  int bits = 0;
+  for (const char byte : mask) bits += std::popcount(static_cast<uint8_t>(byte));
+  share.part_ = std::max(bits, 1) / Real(8 * std::ssize(mask));
+  share.mask_ = std::move(mask);
+  share.bands_ = PlanUnits(sampling.dataset.fields, sampling.grid);
+  // Neighbours stay together so that reads in sequence are long, where there are enough of them.
+  int64_t bytes = 0;
+  for (const Output& output : sampling.outputs) bytes += std::min(output.sample_bytes(), kMiB);
+  share.run_ = std::max<int64_t>(std::min(kMiB / bytes, sampling.rule.samples / 64), 1);
+  return share;
+}
+
+std::string Share::Describe() const {
+  Shape widths;
+  for (const Bands& each : bands_) widths.push_back(each.width());
+  return bands_.empty() ? fmt::format("runs of {}", run_) : "boxes of " + FormatShape(widths);
+}
+
+}  // namespace chunkfeed::server
