@@ -40,7 +40,7 @@ struct Field {
   CodecChain codecs;
   std::vector<std::string> codec_names;  // for people
   bool c_order = true;
-bool has_bare_part = false;  // it is joined, and some part has no codecs
+  bool has_bare_part = false;  // it is joined, and some part has no codecs
 
   // The element that a missing chunk is full of. Empty where a missing one is an error.
   std::vector<std::byte> fill;

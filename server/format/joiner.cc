@@ -76,13 +76,17 @@ Joiner::Joined Joiner::Begin(const Field& field) const {
   return joined;
 }
 
-absl::Status Joiner::CompareValues(const std::string& name, const Field& next, const Joined& joined) const {
+absl::Status Joiner::CompareValues(const std::string& name, const Field& next,
+                                   const Joined& joined) const {
   if (parts_ == 0 || joined.values_hash.value_or(1) == 0) return absl::OkStatus();
-  const std::string unreadable = fmt::format("{} cannot be compared between the stores", Quoted(next.name));
-  CF_ASSIGN_OR_RETURN(const uint64_t first, Within(unreadable + ": " + first_name_, joined.values_hash));
+  const std::string unreadable =
+      fmt::format("{} cannot be compared between the stores", Quoted(next.name));
+  CF_ASSIGN_OR_RETURN(const uint64_t first,
+                      Within(unreadable + ": " + first_name_, joined.values_hash));
   CF_ASSIGN_OR_RETURN(const uint64_t hash, Within(unreadable + ": " + name, ValuesHash(next)));
   if (hash == 0 || hash == first) return absl::OkStatus();
-  return Unusable("the values of {} differ between {} and {}", Quoted(next.name), first_name_, name);
+  return Unusable("the values of {} differ between {} and {}", Quoted(next.name), first_name_,
+                  name);
 }
 
 absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, const Field& next,
@@ -126,7 +130,7 @@ absl::Status Joiner::Continue(const std::shared_ptr<const std::string>& name, co
   }
   if (field.fill.empty()) field.fill = next.fill;
   field.c_order = field.c_order && next.c_order;
-field.has_bare_part = field.has_bare_part || next.mappable();
+  field.has_bare_part = field.has_bare_part || next.mappable();
   field.shared_index_bytes = std::max(field.shared_index_bytes, next.shared_index_bytes);
   field.identity = Extend(Extend(ExtendWithText(field.identity, *name), next.identity),
                           Extend(next.chunks(), next.shape[0]));

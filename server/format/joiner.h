@@ -32,7 +32,8 @@ class Joiner {
   };
 
   Joined Begin(const Field& field) const;
-absl::Status CompareValues(const std::string& name, const Field& next, const Joined& joined) const;
+  absl::Status CompareValues(const std::string& name, const Field& next,
+                             const Joined& joined) const;
   absl::Status Continue(const std::shared_ptr<const std::string>& name, const Field& next,
                         Joined& joined);
 

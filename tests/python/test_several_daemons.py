@@ -140,7 +140,7 @@ def test_damage_names_its_daemon_and_comes_after_the_whole_batches(copies, tmp_p
         flip(tmp_path / copy / "a/c/31/0/0", 2)
     batches = []
     with pytest.raises(chunkfeed.Error, match=r"daemon at 127.*: a: .* chunk c/31/0/0"):
-        batches.extend(chunkfeed.Loader("a", server=copies, batch_size=50))
+        batches.extend(chunkfeed.Loader("a", server=copies, batch_size=50, prefetch=1))
     np.testing.assert_array_equal(np.concatenate([b["data"] for b in batches]), VALUES[:300])
 
 
