@@ -22,6 +22,7 @@ add_subdirectory(common)
 add_subdirectory(proto)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(deploy)
 
 if(CHUNKFEED_TESTS)
   enable_testing()

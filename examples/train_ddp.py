@@ -18,6 +18,7 @@ import chunkfeed.torch
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dataset")
+    parser.add_argument("--server", help="daemons, with commas; otherwise the dataset is a path")
     parser.add_argument("--batch-size", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--steps", type=int, help="stop sooner, after so many steps")
@@ -25,10 +26,11 @@ def main() -> None:
     arguments = parser.parse_args()
 
     distributed.init_process_group("gloo")
+    dataset, server = arguments.dataset, arguments.server
     loader = chunkfeed.torch.Loader(
-        arguments.dataset, batch_size=arguments.batch_size, shuffle=True
+        dataset, server=server, batch_size=arguments.batch_size, shuffle=True
     )
-    features = chunkfeed.info(arguments.dataset)["fields"]["x"]["shape"][1]
+    features = chunkfeed.info(dataset, server=server)["fields"]["x"]["shape"][1]
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(features, 1))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
     if arguments.checkpoint.exists():

@@ -39,8 +39,8 @@ def run(*arguments, status=0, program=CHUNKFEED, env=None, **options):
     return result
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 30
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.01)
@@ -65,9 +65,9 @@ def python(code, *arguments, **options):
 
 
 class Daemon:
-    def __init__(self, root, log, flags, prefix=(), **options):
+    def __init__(self, root, log, flags, prefix=(), program=CHUNKFEEDD, **options):
         self.log, self.options = log, options
-        self.command = [*prefix, CHUNKFEEDD, "--root", root, *flags]
+        self.command = [*prefix, program, *(["--root", root] if root else []), *flags]
         self.start(*([] if "--listen" in flags else ["--listen", "127.0.0.1:0"]))
         if "--listen" not in flags:
             self.command += ["--listen", self.address]

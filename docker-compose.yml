@@ -1,0 +1,41 @@
+# Two daemons, and a probe that reads from both over the network:
+#
+#   DATA=/data DATASET=era5.zarr docker compose run --rm probe
+#
+# The user 7411 must be able to read the data; RUN_AS=$(id -u) names another.
+
+x-confined: &confined
+  image: chunkfeed
+  build: {context: ., dockerfile: deploy/docker/Dockerfile}
+  user: "${RUN_AS:-7411}"
+  read_only: true
+  cap_drop: [ALL]
+  security_opt:
+    - no-new-privileges:true
+    - seccomp=deploy/docker/seccomp.json
+
+services:
+  daemon:
+    <<: *confined
+    deploy: {replicas: 2}
+    restart: unless-stopped
+    environment:
+      # Only this file's containers can reach it. Set up TLS before publishing a port.
+      CHUNKFEED_INSECURE: "true"
+      CHUNKFEED_METRICS: 0.0.0.0:9411
+    volumes:
+      - ${DATA:-./data}:/data:ro
+    healthcheck:
+      test: [CMD, chunkfeed, status, --server, "127.0.0.1:7411"]
+      interval: 5s
+
+  probe:
+    <<: *confined
+    depends_on:
+      daemon: {condition: service_healthy}
+    # The name has an address for each daemon.
+    entrypoint: [chunkfeed, probe, --server, "daemon:7411", "${DATASET:-.}"]
+    command: [--shuffle, --seconds, "10"]
+
+networks:
+  default: {internal: true}
