@@ -50,7 +50,7 @@ set_target_properties(simulated_cuda PROPERTIES
 target_include_directories(simulated_cuda PUBLIC ${PROJECT_SOURCE_DIR})
 
 chunkfeed_test(client_test
-  SOURCES client/frames_test.cc client/loader_test.cc
+  SOURCES client/frames_test.cc client/loader_test.cc client/shares_test.cc
   LIBRARIES chunkfeed_client)
 # Linking the simulation makes it the libcuda.so.1 that the library finds.
 chunkfeed_test(cuda_test SOURCES client/cuda_test.cc LIBRARIES chunkfeed simulated_cuda)

@@ -90,7 +90,7 @@ class Daemon:
 
     def metrics(self):
         """Each series with its value, from a daemon that was given --metrics."""
-        url = self.logged(r'metrics at (\S+/metrics)')[1]
+        url = self.logged(r"metrics at (\S+/metrics)")[1]
         with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
             lines = [line for line in reply.read().decode().splitlines() if line[0] != "#"]
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}

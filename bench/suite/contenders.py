@@ -74,11 +74,13 @@ def pooled(work: Workload, threads: int, fill: Callable[[int, Arrays], object]) 
     return epoch
 
 
-def chunkfeed_loader(path: Path | str, work: Workload, **options: Any) -> Epochs:
+def chunkfeed_loader(path: Path, work: Workload, **options: Any) -> Epochs:
     import chunkfeed
 
     options = {"batch_size": work.batch_size, "shuffle": True} | work.options | options
-    loaders.append(loader := chunkfeed.Loader(path, **options))
+    loaders.append(
+        loader := chunkfeed.Loader(path.name if "server" in options else path, **options)
+    )
     return lambda: (list(batch.values())[:-2] for batch in loader)
 
 

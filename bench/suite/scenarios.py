@@ -1,6 +1,9 @@
 """What is asked of chunkfeed besides its rate on the workloads. Each gives named figures."""
 
+import contextlib
 import re
+import subprocess
+import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -131,6 +134,34 @@ def network(data: Path) -> Figures:
     return figures
 
 
+def served_rate(data: Path, name: str, daemons: int, *flags: str, **options: str) -> float:
+    """GB/s from daemons on loopback TCP."""
+    with contextlib.ExitStack() as stack:
+        common = ["--listen", "127.0.0.1:0", "--cache", "0", *flags]
+        server = [stack.enter_context(machine.daemon(data, *common))[0] for _ in range(daemons)]
+        return trial.run(warmed(data, name), "chunkfeed", {"server": server} | options)["GB/s"]
+
+
+def service(data: Path) -> Figures:
+    figures: Figures = {}
+    for daemons, label in [(1, "one daemon"), (2, "two daemons")]:
+        figures |= {
+            f"weather-zstd from {label} of one thread: GB/s": served_rate(
+                data, "weather-zstd", daemons, "--threads", "1"
+            ),
+            f"table from {label}: GB/s": served_rate(data, "table", daemons),
+            f"tiles from {label}: GB/s": served_rate(data, "tiles", daemons),
+        }
+    with tempfile.TemporaryDirectory() as folder:
+        cert, key = f"{folder}/cert", f"{folder}/key"
+        request = "openssl req -x509 -nodes -subj /CN=bench -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(
+            [*request.split(), "-out", cert, "-keyout", key], check=True, capture_output=True
+        )
+        rate = served_rate(data, "tiles", 1, "--tls-cert", cert, "--tls-key", key, tls_ca=cert)
+    return figures | {"tiles from one daemon, with TLS: GB/s": rate}
+
+
 SCENARIOS: dict[str, Callable[[Path], Figures]] = {
-    each.__name__: each for each in (layouts, pacing, sharing, scale, disk, network)
+    each.__name__: each for each in (layouts, pacing, sharing, scale, disk, network, service)
 }

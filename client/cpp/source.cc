@@ -102,7 +102,8 @@ absl::StatusOr<std::unique_ptr<Receiver>> Source::NewStream(v1::StreamRequest::S
   const int64_t prefetch = PrefetchFor(layout);
   CF_RETURN_IF_ERROR(ProvidePool(roster, layout.slot_bytes, prefetch));
   *start.mutable_sampling() = sampling_;
-  const bool hashes_content = !roster.is_lone || origin.content_hash;
+  // Even a lone daemon may come back with another root, or be another behind the same address.
+  const bool hashes_content = !server_.address.empty();
   start.mutable_sampling()->set_hash_content(hashes_content);
   if (slots_->link() != nullptr) {
     v1::StreamRequest::SharedMemory& shared = *start.mutable_shared_memory();

@@ -16,6 +16,7 @@ struct Sent {
   int64_t offset;
   int64_t length;
   std::string payload;
+  std::vector<int64_t> rows;
 };
 
 // Three samples of four letters, in batches of two.
@@ -44,6 +45,7 @@ class ScriptedCall final : public Call {
     segment.set_row(sent.row);
     segment.set_offset(sent.offset);
     segment.set_length(sent.length);
+    message_.head.mutable_rows()->Add(sent.rows.begin(), sent.rows.end());
     payload_ = AsBytes(sent.payload);
     message_.payload = ScatteredBytes({&payload_, 1});
     return &message_;
@@ -87,6 +89,13 @@ TEST(Frames, MayComeInAnyOrderAndSpanBatches) {
             "abcdefgh ijkl ");
 }
 
+TEST(Frames, MayListTheirRows) {
+  EXPECT_EQ(
+      Receive(
+          {{0, 0, 0, 6, "abcdij", {0, 2}}, {0, 1, 2, 2, "kl", {0, 2}}, {0, 0, 0, 4, "efgh", {1}}}),
+      "abcdefgh ijkl ");
+}
+
 TEST(Frames, ThatEndEarlyGiveTheWholeBatchesAndThenAnError) {
   EXPECT_EQ(Receive({{0, 0, 0, 11, "abcdefghijk"}}),
             "abcdefgh the daemon ended the stream after 1 of 2 batches");
@@ -101,7 +110,12 @@ TEST(Frames, ThatDoNotFitAreRefused) {
                                             {0, 2, 3, 2, "xx"},
                                             {0, 0, 0, 2, "x"},
                                             {0, 0, 0, 1, "xx"},
-                                            {0, 0, 0, INT64_MAX, "x"}}) {
+                                            {0, 0, 0, INT64_MAX, "x"},
+                                            {0, 0, 0, 1, "x", {3}},
+                                            {0, 0, 0, 1, "x", {-1}},
+                                            {0, 0, 0, 1, "x", {1, 1}},
+                                            {0, 1, 0, 1, "x", {1}},
+                                            {0, 0, 3, 2, "xx", {1}}}) {
     EXPECT_THAT(Receive({sent}), HasSubstr("does not fit the stream"));
   }
   EXPECT_THAT(Receive({{0, 0, 0, 7, "abcdefg"}, {0, 0, 0, 4, "abcd"}}), HasSubstr("twice"));

@@ -104,7 +104,9 @@ def test_no_rank_notices_what_happens_to_the_daemons(cluster, serve, tmp_path):
 
     for number, record in enumerate(records):
         got = record.read_text().split()
-        calm = chunkfeed.torch.Loader(tmp_path / "a.zarr", rank=number, world_size=3, **rank.OPTIONS)
+        calm = chunkfeed.torch.Loader(
+            tmp_path / "a.zarr", rank=number, world_size=3, **rank.OPTIONS
+        )
         assert got == list(itertools.islice(rank.digests(calm), len(got)))
         end = json.loads(record.with_suffix(".json").read_text())
         assert all(daemon.address in end["error"] for daemon in daemons)

@@ -59,7 +59,11 @@ def test_the_seccomp_profile_allows_the_programs_and_little_else(serve, tmp_path
         return run(*CONFINED[1:], *arguments, program=CONFINED[0], cwd=tmp_path, **options).stdout
 
     free = json.loads(run("probe", DATA / "wide.npy", "--json").stdout)
-    for server in [[], ["--server", unix], ["--server", daemon.address, "--tls-ca", pki / "ca.pem"]]:
+    for server in [
+        [],
+        ["--server", unix],
+        ["--server", daemon.address, "--tls-ca", pki / "ca.pem"],
+    ]:
         for command in ["verify a.parquet", "get rows.zarr -o out", "ls", "status"]:
             confined(CHUNKFEED, *command.split(), *server)
         report = json.loads(confined(CHUNKFEED, "probe", "wide.npy", "--json", *server))
@@ -94,7 +98,11 @@ def test_kustomize_accepts_the_manifests_and_their_commands_run(serve, tmp_path,
     pod = kinds["Deployment"]["template"]
     assert kinds["Service"]["selector"] == pod["metadata"]["labels"]
     assert kinds["Service"]["clusterIP"] == "None"
-    for name, source in {"tls.crt": "daemon.pem", "tls.key": "daemon.key", "ca.crt": "ca.pem"}.items():
+    for name, source in {
+        "tls.crt": "daemon.pem",
+        "tls.key": "daemon.key",
+        "ca.crt": "ca.pem",
+    }.items():
         shutil.copy(pki / source, tmp_path / name)
     (tmp_path / "token").write_text("secret")
     flags = [f.replace("0.0.0.0:9411", "127.0.0.1:0") for f in pod["spec"]["containers"][0]["args"]]

@@ -79,7 +79,8 @@ def test_the_deb_installs_serves_upgrades_and_goes(fresh, serve, tmp_path):
 
 
 @pytest.mark.skipif(
-    not os.environ.get("CHUNKFEED_TEST_IMAGE"), reason="it builds everything anew; scripts/image-check runs it"
+    not os.environ.get("CHUNKFEED_TEST_IMAGE"),
+    reason="it builds everything anew; scripts/image-check runs it",
 )
 def test_the_dockerfile_s_steps_give_an_image_that_serves(fresh, serve):
     store = fresh.with_name("store")

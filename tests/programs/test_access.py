@@ -49,7 +49,13 @@ def test_every_command_needs_a_token_which_is_never_shown(serve, tmp_path, unix)
     flags += ["--listen", f"unix:{tmp_path}/socket"] * unix
     daemon = serve(DATA, *flags, env=os.environ | {"GRPC_TRACE": "http", "GRPC_VERBOSITY": "DEBUG"})
     shown = ""
-    for command in ["ls", "status", "verify ten.npy", "probe ten.npy", f"get ten.npy -o {tmp_path}/x"]:
+    for command in [
+        "ls",
+        "status",
+        "verify ten.npy",
+        "probe ten.npy",
+        f"get ten.npy -o {tmp_path}/x",
+    ]:
         arguments = [*command.split(), "--server", daemon.address]
         assert "needs a token" in run(*arguments, status=1).stderr
         for wrong in [SECRET[:-1], SECRET + "x"]:
@@ -177,7 +183,9 @@ def test_names_stay_inert(serve, tmp_path, pb, form):
     daemon = serve(tmp_path, "--log-format", form, "--metrics", "127.0.0.1:0")
     requests = queue.Queue()
     with grpc.insecure_channel(daemon.address, [("grpc.enable_http_proxy", 0)]) as channel:
-        call = channel.stream_stream("/chunkfeed.v1.Feed/Stream", pb.StreamRequest.SerializeToString)
+        call = channel.stream_stream(
+            "/chunkfeed.v1.Feed/Stream", pb.StreamRequest.SerializeToString
+        )
         start = pb.StreamRequest(start={"batch_size": 1, "sampling": {"dataset": {"path": name}}})
         with pytest.raises(grpc.RpcError):
             list(call(iter([start])))
@@ -185,7 +193,9 @@ def test_names_stay_inert(serve, tmp_path, pb, form):
         requests.put(start)
         held = call(iter(requests.get, None))
         next(held)
-        outputs = [run(*c, "--server", daemon.address).stdout for c in [["status"], ["ls"], ["ls", "."]]]
+        outputs = [
+            run(*c, "--server", daemon.address).stdout for c in [["status"], ["ls"], ["ls", "."]]
+        ]
         assert "forged" not in str(daemon.metrics())
         requests.put(None)
     for text in [*outputs, daemon.log.read_text()]:
@@ -212,7 +222,9 @@ def test_a_greedy_host_leaves_streams_for_others_and_clients_wait_their_turn(ser
         over.wait(60)
 
     with grpc.insecure_channel(daemon.address, [("grpc.enable_http_proxy", 0)]) as channel:
-        call = channel.stream_stream("/chunkfeed.v1.Feed/Stream", pb.StreamRequest.SerializeToString)
+        call = channel.stream_stream(
+            "/chunkfeed.v1.Feed/Stream", pb.StreamRequest.SerializeToString
+        )
         held = []
         for _ in range(6):
             held.append(call(requests()))

@@ -138,7 +138,12 @@ def test_status_shows_each_daemon_s_streams_and_names_those_that_are_gone(serve)
         finally:
             client.kill()
     stream = status["streams"][0]
-    assert [stream[key] for key in ["dataset", "rank", "world_size", "rows"]] == ["wide.npy", 1, 2, 24]
+    assert [stream[key] for key in ["dataset", "rank", "world_size", "rows"]] == [
+        "wide.npy",
+        1,
+        2,
+        24,
+    ]
     assert status["bytes_per_second"] > 0
     assert f"the daemon at {daemon.address}\n" in result.stdout
     assert gone.address in result.stderr

@@ -20,13 +20,16 @@ class Tensor(ctypes.Structure):
     ]
 
 
-def consume(versioned):
+def consume(versioned, server):
     cuda = ctypes.CDLL("libcuda.so.1")
     cuda.SimulatedStream.restype = ctypes.c_void_p
     pointer_of = ctypes.pythonapi.PyCapsule_GetPointer
     pointer_of.restype, pointer_of.argtypes = ctypes.c_void_p, [ctypes.py_object, ctypes.c_char_p]
     name, offset = (b"dltensor_versioned", 32) if versioned else (b"dltensor", 0)
-    loader = chunkfeed.Loader(DATA / "wide.npy", batch_size=2, device="cuda", prefetch=2)
+    dataset = "wide.npy" if server else DATA / "wide.npy"
+    loader = chunkfeed.Loader(
+        dataset, server=server or None, batch_size=2, device="cuda", prefetch=2
+    )
     seen, addresses = np.zeros((24, 2, 100_000), "f4"), set()
     for batch, saw in zip(loader, seen, strict=True):
         array = batch["data"]
@@ -50,14 +53,20 @@ def consume(versioned):
         array.__dlpack__(dl_device=(1, 0))
 
 
-@pytest.mark.parametrize("kind", ["legacy", "versioned"])
-def test_kernels_on_any_stream_see_the_right_bytes(kind):
+@pytest.mark.parametrize(("kind", "daemons"), [("legacy", 0), ("versioned", 0), ("versioned", 2)])
+def test_kernels_on_any_stream_see_the_right_bytes(serve, kind, daemons):
     paths = {
         "LD_LIBRARY_PATH": str(BUILD / "tests/simulated"),
         "PYTHONPATH": ":".join(sys.path),
     }
-    run(__file__, kind, program=sys.executable, env=paths)
+    run(
+        __file__,
+        kind,
+        *(serve().address for _ in range(daemons)),
+        program=sys.executable,
+        env=paths,
+    )
 
 
 if __name__ == "__main__":
-    consume(sys.argv[1] == "versioned")
+    consume(sys.argv[1] == "versioned", sys.argv[2:])

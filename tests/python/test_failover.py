@@ -121,6 +121,16 @@ def test_a_daemon_that_returns_with_other_data_is_left_out(daemons, tmp_path, ca
     assert daemons[1].status()["samples"] == 0
 
 
+def test_a_lone_daemon_that_returns_with_an_older_version_is_an_error(daemons, serve, tmp_path):
+    zarr.open_array(tmp_path / "1/a")[:] = 1
+    trainer = Trainer(tmp_path / "0/a", daemons[0].address)
+    trainer.take(5)
+    daemons[0].kill()
+    serve(tmp_path / "1", "--listen", daemons[0].address)
+    with pytest.raises(chunkfeed.Error, match="not the data that this epoch began on"):
+        trainer.take(20)
+
+
 def test_a_daemon_that_answers_but_sends_nothing_is_replaced(daemons, tmp_path, capfd):
     """As one whose disk hangs would."""
     channel = grpc.insecure_channel(daemons[1].address, [("grpc.enable_http_proxy", 0)])

@@ -51,6 +51,7 @@ def test_random_loaders_give_what_one_daemon_does(serve):
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.filterwarnings("ignore:.*--memory")
 def test_tables_ragged_files_and_split_samples_are_shared_too(serve, tmp_path, shuffle):
     rng = np.random.default_rng(1)
     columns = {t: rng.integers(0, 99, 30_000).astype(t) for t in ["u1", "i2", "f4", "i4", "f8"]}
@@ -142,6 +143,27 @@ def test_damage_names_its_daemon_and_comes_after_the_whole_batches(copies, tmp_p
     with pytest.raises(chunkfeed.Error, match=r"daemon at 127.*: a: .* chunk c/31/0/0"):
         batches.extend(chunkfeed.Loader("a", server=copies, batch_size=50, prefetch=1))
     np.testing.assert_array_equal(np.concatenate([b["data"] for b in batches]), VALUES[:300])
+
+
+def test_each_daemon_gets_the_token_and_the_certificate(serve, tmp_path, pki):
+    (tmp_path / "tokens").write_text("secret")
+    flags = ["--tls-cert", pki / "daemon.pem", "--tls-key", pki / "daemon.key"]
+    flags += ["--tls-client-ca", pki / "ca.pem", "--token-file", tmp_path / "tokens"]
+    server = [serve(DATA, *flags).address for _ in range(2)]
+    access = {
+        "tls_ca": pki / "ca.pem",
+        "tls_cert": pki / "client.pem",
+        "tls_key": pki / "client.key",
+    }
+    with pytest.raises(chunkfeed.Error, match="refuses this client"):
+        chunkfeed.Loader("rows.zarr", server=server, batch_size=99, token="wrong", **access)
+    access["token"] = "secret"
+    assert_as_from_one(server, "rows.zarr", batch_size=99, shuffle=True, **access)
+    assert (
+        chunkfeed.read("ten.npy", server=server, **access).tolist()
+        == np.load(DATA / "ten.npy").tolist()
+    )
+    assert chunkfeed.info("ten.npy", server=server, **access) == chunkfeed.info(DATA / "ten.npy")
 
 
 @pytest.mark.parametrize("server", [[], [""], ["a:1", None], "a:1,,b:1", "a:1, b:1", 7411])

@@ -57,7 +57,9 @@ def write(root):
         ("broken.zarr", 50, {"compressors": checked}),
         ("flaky.zarr", 50, {"compressors": checked}),
     ]:
-        zarr.create_array(root / name, data=whole(name), chunks=(rows, *SHAPES[name][1:]), **options)
+        zarr.create_array(
+            root / name, data=whole(name), chunks=(rows, *SHAPES[name][1:]), **options
+        )
     np.save(root / "tiles.npy", whole("tiles.npy"))
     for name in ["files", "ragged"]:
         (root / name).mkdir()

@@ -27,7 +27,9 @@ class Trainers:
 
     def start(self):
         shared = (self.addresses, self.counts, self.last_batch_at)
-        self.process = SPAWN.Process(target=trainers.main, args=(next(self.seeds), STREAMS_EACH, *shared))
+        self.process = SPAWN.Process(
+            target=trainers.main, args=(next(self.seeds), STREAMS_EACH, *shared)
+        )
         self.process.start()
 
     def kill(self):

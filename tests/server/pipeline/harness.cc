@@ -71,6 +71,9 @@ absl::StatusOr<Consumer> Harness::Open(const Job& job) {
     list.samples = *job.indices;
     options.indices = std::move(list);
   }
+  if (!job.share.empty()) {
+    CF_ASSIGN_OR_RETURN(options.share, server::Share::Of(sampling, job.share));
+  }
   CF_ASSIGN_OR_RETURN(auto stream,
                       server::Stream::Open(engine, std::move(sampling), std::move(options)));
   return Consumer(std::move(stream));

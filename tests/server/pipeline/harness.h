@@ -18,6 +18,7 @@ struct Job {
   uint64_t epoch = 0;
   int64_t position = 0;
   std::optional<std::vector<int64_t>> indices;
+  std::string share;
 };
 
 // A stream, and what has been taken from it so far.

@@ -139,6 +139,51 @@ TEST(Property, StreamsEqualTheReference) {
   }
 }
 
+// Writes a share's rows to their places, and returns how many bytes those are.
+size_t LandShare(server::Stream& stream, std::vector<std::string>& arrays) {
+  size_t landed = 0;
+  for (stream.Credit(INT32_MAX); !stream.finished();) {
+    const auto piece = Must(stream.Next(Clock::now() + std::chrono::minutes(1)));
+    CF_CHECK(piece != nullptr);
+    for (const server::Piece::Segment& segment : piece->segments) {
+      std::string bytes;
+      for (const Bytes some : piece->Contents(segment.bytes)) bytes += AsText(some);
+      landed += bytes.size();
+      for (int64_t done = 0, i = segment.row, offset = segment.offset; done < std::ssize(bytes);
+           ++i, offset = 0) {
+        const int64_t row = piece->rows.empty() ? i : piece->rows.at(i);
+        const int64_t count = std::min(segment.row_bytes - offset, std::ssize(bytes) - done);
+        arrays[segment.output].replace(row * segment.row_bytes + offset, count, bytes, done, count);
+        done += count;
+      }
+    }
+  }
+  return landed;
+}
+
+TEST(Property, SharesAddUpToTheStream) {
+  uint64_t seed = 9000;
+  for (const std::string& dataset : Datasets()) {
+    SCOPED_TRACE(fmt::format("{}, seed {}", dataset, ++seed));
+    Dice dice(seed);
+    Job job = dice.JobOn(dataset, Truth(dataset).begin()->second.shape[0]);
+    Harness harness(dice.Engine(), seed);
+    Consumer whole = Must(harness.Open(job));
+    ASSERT_EQ(whole.TakeAll(30), absl::OkStatus());
+    std::vector<std::string> arrays;
+    size_t missing = 0;
+    for (const std::string& array : whole.arrays())
+      missing += arrays.emplace_back(array.size(), '?').size();
+    const int64_t mask = dice.Below(256);
+    for (const int64_t half : {mask, ~mask}) {
+      job.share = {static_cast<char>(half)};
+      missing -= LandShare(Must(harness.Open(job)).stream(), arrays);
+    }
+    ASSERT_EQ(missing, 0);
+    ASSERT_TRUE(arrays == whole.arrays());
+  }
+}
+
 // The Python tests compare a well-off daemon with xarray. This compares a needy one with that.
 TEST(Property, ShapedSamplesDoNotDependOnMemoryOrTheDisk) {
   uint64_t seed = 5000;
