@@ -98,6 +98,12 @@ absl::Status Receiver::Receive(Lane& lane) {
   for (int64_t batches_done = 0;;) {
     CF_ASSIGN_OR_RETURN(Call::Message * message, call.Read(batches_done));
     if (message == nullptr) return absl::OkStatus();
+    {
+      // Before any thread can hand over the batches that these count.
+      const MutexLock lock(mutex_);
+      lane.heard_at = Clock::now();
+      lane.counters = message->head.counters();
+    }
     CF_RETURN_IF_ERROR(landing_.Land(*message, steps().RowsBefore(credit_)));
     CF_ASSIGN_OR_RETURN(batches_done, Publish(lane, message->head));
   }
@@ -140,8 +146,7 @@ absl::StatusOr<int64_t> Receiver::Publish(Lane& lane, const v1::StreamResponse& 
   });
   if (advanced) changed_.notify_one();
   const MutexLock lock(mutex_);
-  lane.heard_at = Clock::now();
-  lane.counters = head.counters();
+
   const int64_t share_done = head.rows_done() >= steps().rows()
                                  ? steps().count()
                                  : head.rows_done() / plan_.landing.layout->rows;

@@ -165,7 +165,9 @@ def test_a_name_stands_for_a_daemon_at_each_of_its_addresses(serve, tmp_path, pk
     hosts.write_text("127.0.0.2 feed.test\n127.0.0.3 feed.test\n")
     # Names are looked up only in that file, so that no name server is asked.
     (tmp_path / "nsswitch.conf").write_text("hosts: files\n")
-    mounts = f"mount --bind {hosts} /etc/hosts && mount --bind {tmp_path}/nsswitch.conf /etc/nsswitch.conf"
+    mounts = " && ".join(
+        f"mount --bind {tmp_path}/{n} /etc/{n}" for n in ["hosts", "nsswitch.conf"]
+    )
     private = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounts + ' && exec "$@"', "-"]
     if subprocess.run([*private, "true"], capture_output=True, check=False).returncode != 0:
         pytest.skip("there is no right to make a mount namespace")
@@ -177,7 +179,7 @@ def test_a_name_stands_for_a_daemon_at_each_of_its_addresses(serve, tmp_path, pk
     others = [serve(tmp_path, *flags, f"127.0.0.{n}:{port}") for n in (3, 4)]
     code = f"""
 import os, urllib.request, chunkfeed
-loader = chunkfeed.Loader("a", server="feed.test:{port}", batch_size=8, tls_ca="{pki}/ca.pem", timeout=20)
+loader = chunkfeed.Loader("a", server="feed.test:{port}", batch_size=8, tls_ca="{pki}/ca.pem")
 assert len(list(loader)) == 50
 for url in {[daemon.logged(r"metrics at (.*)")[1] for daemon in (first, others[0])]}:
     text = urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open(url).read()

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 import pytest
-from conftest import DATA, eventually, private_daemons, python
+from conftest import DATA, eventually, flip, private_daemons, python
 
 import chunkfeed
 
@@ -28,7 +28,7 @@ def daemon(request, serve, tmp_path):
     flags = ["--listen", f"unix:{tmp_path}/socket"] if request.param == "unix" else []
     started = serve(tmp_path, *flags)
     yield started
-    kill(started)
+    started.kill()
 
 
 def contents(batches):
@@ -67,7 +67,7 @@ def test_a_restarted_daemon_carries_on_unless_the_data_changed(daemon, serve, tm
     daemon.kill()
     if rewritten:
         time.sleep(0.02)  # the clock that stamps files is coarse
-        np.save(tmp_path / "a", np.load(WIDE)[::-1])
+        flip(tmp_path / "a.npy", -1)  # which no hash of its content covers
     restart = threading.Timer(0.2, serve, [tmp_path, "--listen", daemon.address])
     restart.start()
     try:
