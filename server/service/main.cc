@@ -17,7 +17,10 @@ namespace chunkfeed::server {
 namespace {
 
 // A read on a dead mount never ends, and must not keep the daemon alive.
-constexpr unsigned kShutdownSeconds = 5;
+void LimitShutdown() {
+std::signal(SIGALRM, [](int) { _exit(0); });
+alarm(5);
+}
 
 void PrepareProcess() {
   rlimit files = {};
@@ -81,7 +84,7 @@ absl::Status ServeUntil(const sigset_t& stop, const Flags& flags, const Daemon& 
     Log(Level::kInfo, "listening on " + address);
   const Notifier notifier;
   notifier.Send("READY=1\nSTATUS=Listening on " + Printable(Listed(daemon.addresses())));
-  AwaitSignal(stop, notifier, daemon);
+  AwaitSignal(stop, notifier, daemon);LimitShutdown();
   notifier.Send("STOPPING=1");
   Log(Level::kInfo, "stopping");
   return absl::OkStatus();
@@ -108,12 +111,11 @@ absl::Status Run(const Flags& flags) {
 
   if (is_private) {
     LetGoOfOutput();
-    ServePrivateClients(Descriptor(flags.private_socket), *daemon);
+    ServePrivateClients(Descriptor(flags.private_socket), *daemon);LimitShutdown();
   } else {
     CF_RETURN_IF_ERROR(ServeUntil(stop, flags, *daemon));
   }
-  std::signal(SIGALRM, [](int) { _exit(0); });
-  alarm(kShutdownSeconds);
+  
   return absl::OkStatus();
 }
 

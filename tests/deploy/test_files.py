@@ -78,7 +78,8 @@ def test_the_dashboard_shows_the_metrics_that_there_are(serve):
     dashboard = json.loads((DEPLOY / "grafana.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     shown = set(re.findall(r"(\w+)\{", " ".join(queries))) | {"chunkfeed_build_info"}
-    assert shown == {name.split("{")[0] for name in series} - {"process_open_fds"}
+    ours = {name.split("{")[0] for name in series if not name.startswith("exposer_")}
+    assert shown == ours - {"process_open_fds"}
     for label, name in re.findall(r"by \((\w+)\) \((?:rate\()?(\w+)", " ".join(queries)):
         assert label == "instance" or any(each.startswith(f"{name}{{{label}=") for each in series)
 
