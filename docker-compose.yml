@@ -1,12 +1,13 @@
 # Two daemons, and a probe that reads from both over the network:
 #
+#   docker compose build
 #   DATA=/data DATASET=era5.zarr docker compose run --rm probe
 #
 # The user 7411 must be able to read the data; RUN_AS=$(id -u) names another.
 
 x-confined: &confined
   image: chunkfeed
-  build: {context: ., dockerfile: deploy/docker/Dockerfile}
+  pull_policy: never
   user: "${RUN_AS:-7411}"
   read_only: true
   cap_drop: [ALL]
@@ -17,10 +18,12 @@ x-confined: &confined
 services:
   daemon:
     <<: *confined
+    build: {context: ., dockerfile: deploy/docker/Dockerfile}
     deploy: {replicas: 2}
     restart: unless-stopped
     environment:
-      # Only this file's containers can reach it. Set up TLS before publishing a port.
+      # Only this file's containers can reach it. Before publishing a port, set up TLS and a token,
+      # for the health check and the probe too.
       CHUNKFEED_INSECURE: "true"
       CHUNKFEED_METRICS: 0.0.0.0:9411
     volumes:

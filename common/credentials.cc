@@ -77,6 +77,8 @@ absl::StatusOr<Identity> Identity::Read(std::string_view chain_option,
   if (key == nullptr)
     return BadArgument("{}: it holds no unencrypted PEM key", OptionAndPath(key_option, key_path));
   const auto certificate = FirstInPem<PEM_read_bio_X509, X509_free>(identity.chain);
+  if (X509_cmp_current_time(X509_get0_notAfter(certificate.get())) < 0)
+    return BadArgument("{}: it has expired", OptionAndPath(chain_option, chain_path));
   if (X509_check_private_key(certificate.get(), key.get()) == 1) return identity;
   ERR_clear_error();
   return BadArgument("{}: it is not the key of {}", OptionAndPath(key_option, key_path),

@@ -154,6 +154,8 @@ def pki(tmp_path_factory):
         if signer:
             flags += f" -CA {signer}.pem -CAkey {signer}.key -addext {names}"
         run(*flags.split(), program="openssl", cwd=folder, env={"LD_PRELOAD": ""})
+    flags = "x509 -new -subj /CN=old -key daemon.key -days -1 -out expired.pem"
+    run(*flags.split(), program="openssl", cwd=folder, env={"LD_PRELOAD": ""})
     return folder
 
 

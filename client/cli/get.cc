@@ -104,7 +104,7 @@ void Get(const Target& target, const std::string& field, const std::string& outp
       client::ValueOrRaise(client::Resolve(target.dataset(), target.server));
   client::Raise(
       AskAny(target.server, client::Patience::kOneRound, [&](const client::Connection& connection) {
-        const auto reader = client::FieldReader::Open(connection, dataset, field);
+        const auto reader = client::FieldReader::Open(target.server, connection, dataset, field);
         return reader.ok() ? Save(*reader, output) : reader.status();
       }));
 }

@@ -5,6 +5,7 @@
 #include "client/cpp/ask_any.h"
 #include "client/cpp/locations.h"
 #include "client/cpp/raise.h"
+#include "client/cpp/server_settings.h"
 #include "common/shape.h"
 #include "common/size.h"
 #include "common/text.h"
@@ -13,6 +14,9 @@ namespace chunkfeed::cli {
 namespace {
 
 using Finding = v1::VerifyResponse::Finding;
+using Json = nlohmann::ordered_json;
+
+constexpr std::array kKeys = {"damaged", "missing", "not_served"};
 
 std::string Sentence(const Finding& finding) {
   std::string text = finding.field().empty() ? "" : "field " + Quoted(finding.field());
@@ -21,12 +25,11 @@ std::string Sentence(const Finding& finding) {
   return Printable(text.empty() ? finding.cause() : text + ": " + finding.cause());
 }
 
+// Prints what it finds, or adds that to `json` if the target asks for it.
 absl::Status VerifyAt(const client::Connection& connection, const v1::VerifyRequest& request,
-                      const Target& target, const LoaderOptions& options) {
-  constexpr std::array kKeys = {"damaged", "missing", "not_served"};
+                      const Target& target, const LoaderOptions& options, Json& json) {
   std::array<int64_t, 3> counts = {};
-  nlohmann::ordered_json json;
-  for (const char* key : kKeys) json[key] = nlohmann::json::array();
+
   std::string first_fault;
   v1::VerifyResponse last;
   std::optional<Progress> progress(std::in_place);
@@ -43,6 +46,8 @@ absl::Status VerifyAt(const client::Connection& connection, const v1::VerifyRequ
       if (target.json) {
         json[kKeys[kind]].push_back(
             {{"field", finding.field()}, {"where", finding.where()}, {"cause", finding.cause()}});
+        if (!target.server.address.empty())
+          json[kKeys[kind]].back()["daemon"] = connection.address().target;
       } else {
         std::puts(Sentence(finding).c_str());
       }
@@ -53,11 +58,9 @@ absl::Status VerifyAt(const client::Connection& connection, const v1::VerifyRequ
     last.Swap(&response);
   }));
   progress.reset();
-  json["chunks"] = last.chunks_done();
-  json["bytes"] = last.bytes_done();
-  if (target.json) {
-    fmt::print("{}\n", json.dump(2));
-  } else {
+  json["chunks"] = json.value("chunks", int64_t{0}) + last.chunks_done();
+  json["bytes"] = json.value("bytes", int64_t{0}) + last.bytes_done();
+  if (!target.json) {
     fmt::print("{} chunks, {}: {} damaged, {} missing{}\n", last.chunks_done(),
                FormatSize(last.bytes_done()), counts[0], counts[1],
                counts[1] > 0 && first_fault.empty() ? " (which read as the fill value)" : "");
@@ -75,10 +78,24 @@ void Verify(const Target& target, const LoaderOptions& options) {
       client::ValueOrRaise(client::Resolve(target.dataset(), target.server));
   request.mutable_fields()->Add(options.fields.begin(), options.fields.end());
   request.set_pad_ragged(options.ragged == Ragged::kPad);
-  client::Raise(
-      AskAny(target.server, client::Patience::kOneRound, [&](const client::Connection& connection) {
-        return VerifyAt(connection, request, target, options);
-      }));
+  const Server server = client::ValueOrRaise(client::Settle(target.server));
+  const std::vector<client::Address> addresses =
+      client::ValueOrRaise(client::ResolveAddresses(server.address, server.timeout_seconds))
+          .addresses;
+  const bool several = addresses.size() > 1;
+  Json json;
+  for (const char* key : kKeys) json[key] = Json::array();
+  absl::Status fault;
+  for (const client::Address& address : addresses) {
+    if (several && !target.json) fmt::print("{}\n", address.Daemon());
+    const absl::Status status = AskOne(server, address, [&](const client::Connection& connection) {
+      return VerifyAt(connection, request, target, options, json);
+    });
+    fault.Update(several && !client::IsLoss(status) ? Within(address.Daemon(), status) : status);
+  }
+  if (target.json && json.contains("chunks")) fmt::print("{}\n", json.dump(2));
+  std::fflush(stdout);
+  client::Raise(fault);
 }
 
 }  // namespace chunkfeed::cli

@@ -97,11 +97,13 @@ absl::Status Connection::Channel::Explain(const grpc::Status& status) const {
   const auto has = [&message](const char* part) { return message.find(part) != std::string::npos; };
   const bool shut_out = has("failed to connect") && (has("andshake") || has("Socket closed") ||
                                                      has("reset by peer") || has("Peer name"));
-  const char* hint = !shut_out    ? ""
-                     : uses_tls() ? " (does it use TLS, with a certificate that tls_ca vouches "
-                                    "for, and does it accept this client's tls_cert?)"
+  const char* hint = !shut_out          ? ""
+                     : has("Peer name") ? " (give it by a name that its certificate bears)"
+                     : uses_tls() ? " (does it use TLS, with an unexpired certificate that tls_ca "
+                                    "vouches for, and does it accept this client's tls_cert?)"
                                   : " (if it uses TLS, give tls_ca)";
   message = absl::StrReplaceAll(message, {{"failed to connect to all addresses; last error: ", ""},
+                                          {"Cancelling all calls", "it is stopping"},
                                           {"UNKNOWN: ", ""},
                                           {"UNAVAILABLE: ", ""}});
   return Unavailable("cannot reach {}: {}{}", Name(), message, hint);

@@ -42,6 +42,10 @@ inline bool IsLoss(const absl::Status& status) {
   return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
 }
 
+inline bool IsBusy(const absl::Status& status) {
+  return absl::IsUnavailable(status) && MessageOf(status).find(kBusy) != std::string::npos;
+}
+
 // A channel to one daemon. kUnavailable means that the daemon was lost or is busy, and
 // kDeadlineExceeded that it stands still. Thread-safe.
 class Connection {

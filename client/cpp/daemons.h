@@ -20,6 +20,7 @@ struct Roster {
   std::vector<Member> members;  // not none
   bool is_lone = true;          // there is no other daemon, not even a lost one
   uint64_t version = 0;
+  std::optional<uint64_t> content_hash;  // that they must give, unless it is lone
 };
 
 // The daemons that serve one loader. One thread at a time may use it.
@@ -42,7 +43,7 @@ class Daemons {
   // What has gone wrong with each.
   virtual std::string Problems() const = 0;
 
-  // The data's latest hash, which a daemon that joins must match.
+  // The data's latest hash. Among several daemons it changes only when they all have the new one.
   virtual void NoteContent(uint64_t /*hash*/) {}
 
   // Passes on to the user who has been lost and who is back.

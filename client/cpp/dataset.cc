@@ -27,7 +27,7 @@ FieldValues Read(const Location& dataset, const std::string& field, const Server
   client::Raise(
       AskAny(server, Patience::kUntilTimeout, [&](const Connection& connection) -> absl::Status {
         CF_ASSIGN_OR_RETURN(const auto reader,
-                            client::FieldReader::Open(connection, resolved, field));
+                            client::FieldReader::Open(server, connection, resolved, field));
         values.info = reader.info();
         values.bytes.resize(reader.bytes());
         return reader.Read([&](int64_t offset, ScatteredBytes bytes) {

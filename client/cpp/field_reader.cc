@@ -1,7 +1,9 @@
 #include "client/cpp/field_reader.h"
 
+#include "client/cpp/daemons.h"
 #include "client/cpp/locations.h"
 #include "client/cpp/segments.h"
+#include "client/cpp/server_settings.h"
 #include "common/text.h"
 
 namespace chunkfeed::client {
@@ -26,7 +28,7 @@ absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const v1::Dat
   return info;
 }
 
-absl::StatusOr<FieldReader> FieldReader::Open(const Connection& connection,
+absl::StatusOr<FieldReader> FieldReader::Open(const Server& server, const Connection& connection,
                                               const v1::Dataset& resolved,
                                               const std::string& field) {
   FieldReader reader;
@@ -42,6 +44,11 @@ absl::StatusOr<FieldReader> FieldReader::Open(const Connection& connection,
   *reader.sampling_.mutable_dataset() = resolved;
   reader.sampling_.add_fields(reader.info_.name);
   reader.sampling_.set_as_stored(true);
+  if (server.address.find(',') != std::string::npos || !connection.address().name.empty()) {
+    // Daemons whose data differs are refused, as by a loader.
+    CF_ASSIGN_OR_RETURN(const Server settled, Settle(server));
+    CF_RETURN_IF_ERROR(OpenFleet(settled, reader.sampling_, [](const std::string&) {}).status());
+  }
   CF_ASSIGN_OR_RETURN(reader.schema_, reader.connection_->Prepare(reader.sampling_));
   CF_ASSIGN_OR_RETURN(const Layout layout, Layout::Of(reader.schema_, reader.schema_.samples()));
   const Layout::Array& array = layout.arrays[0];

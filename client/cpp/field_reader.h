@@ -14,8 +14,8 @@ absl::StatusOr<DatasetInfo> Describe(const Connection& connection, const v1::Dat
 class FieldReader {
  public:
   // `field` may be empty where the dataset has only one. `connection` must outlive the reader.
-  static absl::StatusOr<FieldReader> Open(const Connection& connection, const v1::Dataset& resolved,
-                                          const std::string& field);
+  static absl::StatusOr<FieldReader> Open(const Server& server, const Connection& connection,
+                                          const v1::Dataset& resolved, const std::string& field);
 
   const FieldInfo& info() const { return info_; }
   int64_t bytes() const { return bytes_; }

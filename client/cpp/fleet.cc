@@ -75,6 +75,7 @@ class Fleet final : public Daemons {
                                                 ? DealShares(players, NameOf(sampling_.dataset()))
                                                 : std::vector<std::string>(players.size());
     Roster roster{.is_lone = members_.size() == 1, .version = version_};
+    if (!roster.is_lone) roster.content_hash = content_;
     for (size_t i = 0; const Member& member : members_) {
       if (member.up()) roster.members.push_back({member.connection, shares[i]});
       ++i;
@@ -91,10 +92,12 @@ class Fleet final : public Daemons {
     member->since = Clock::now();
     ++version_;
     NoteProblem(*member, why);
-    // One that stood still may well answer a question, and then stand still again.
-    const double probation = absl::IsDeadlineExceeded(why)
-                                 ? 5 * server_.timeout_seconds
-                                 : std::ldexp(0.1, std::min(member->strikes, 16));
+    // One that stood still, was full or failed may well answer a question, and then do so again.
+    const bool was_gone = absl::IsUnavailable(why) && !IsBusy(why);
+    const double probation =
+        absl::IsDeadlineExceeded(why)
+            ? 5 * server_.timeout_seconds
+            : std::ldexp(was_gone ? 0.1 : kRefusedSeconds, std::min(member->strikes, 16));
     StartAsking(*member, std::min(probation, kLongestProbationSeconds));
   }
 
@@ -126,6 +129,7 @@ class Fleet final : public Daemons {
     int strikes = 0;                         // losses in quick succession
     absl::Status problem;                    // the latest
     std::optional<bool> told_of_loss;        // since it was last up; false for a refusal
+    std::optional<uint64_t> other_content;   // if that is why it was last refused
     std::jthread asker;
 
     bool up() const { return connection != nullptr; }
@@ -164,7 +168,9 @@ class Fleet final : public Daemons {
         (all_heard || out_of_time || SecondsSince(first_answer_at_) > kGraceSeconds)) {
       begun_ = true;
       for (Member& member : members_) {
-        if (!member.up() && !member.problem.ok()) NoteProblem(member, member.problem);
+        if (member.up()) continue;
+        member.problem.Update(Unavailable("{} does not answer", member.address.Daemon()));
+        NoteProblem(member, member.problem);
       }
       return true;
     }
@@ -223,13 +229,15 @@ class Fleet final : public Daemons {
         });
   }
 
-  // Probation ends early if no other daemon is left.
+  // Probation ends early if no other daemon is left, or they have all gone over to new data.
   bool Pause(const std::stop_token& stop, int tries, double probation) const {
     const Clock::time_point start = Clock::now();
+    const int64_t edition = edition_;
     const double backoff = tries == 0 ? 0 : BackoffSeconds(tries, server_.timeout_seconds);
     do {
       const MutexLock lock(mutex_);
-      if (SecondsSince(start) >= std::max(backoff, CountUp() > 0 ? probation : 0))
+      if (SecondsSince(start) >=
+          std::max(backoff, CountUp() > 0 && edition == edition_ ? probation : 0))
         return !stop.stop_requested();
     } while (Nap(stop, kInterruptTick));
     return false;
@@ -248,6 +256,7 @@ class Fleet final : public Daemons {
     const MutexLock lock(mutex_);
     if (stop.stop_requested()) return absl::CancelledError();
     answered_.notify_one();
+    member.other_content.reset();
     absl::Status status =
         schema.ok() ? Compare(member, *schema, request.hash_content()) : schema.status();
     // Where there is no other to wait for, its stream will say what is wrong.
@@ -267,8 +276,8 @@ class Fleet final : public Daemons {
     return status;
   }
 
-  // The first to answer sets the standard.
-  absl::Status Compare(const Member& member, const v1::Schema& schema, bool hashed)
+  // The first to answer sets the standard, and only all together can change it.
+  absl::Status Compare(Member& member, const v1::Schema& schema, bool hashed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (!schema_) {
       schema_ = schema;
@@ -277,9 +286,17 @@ class Fleet final : public Daemons {
       if (hashed) content_ = schema.content_hash();
     }
     std::string differences = SchemaDifferences(*schema_, schema);
-    if (differences.empty() && hashed &&
-        content_.value_or(schema.content_hash()) != schema.content_hash())
-      differences = kOtherContent;
+    const uint64_t hash = schema.content_hash();
+    if (differences.empty() && hashed && content_.value_or(hash) != hash) {
+      member.other_content = hash;
+      if (std::ranges::count(members_, hash, &Member::other_content) < std::ssize(members_)) {
+        differences = kOtherContent;
+      } else {
+        content_ = hash;
+        member.other_content.reset();
+        ++edition_;
+      }
+    }
     if (differences.empty()) return absl::OkStatus();
     return Unusable("{}: {} holds other data than {}: {}", NameOf(sampling_.dataset()),
                     member.address.Daemon(), begun_ ? "the loader has been given" : first_.Daemon(),
@@ -306,6 +323,7 @@ class Fleet final : public Daemons {
   const Warn warn_;
   std::atomic<uint64_t> version_ = 0;
   std::atomic<bool> has_news_ = false;
+  std::atomic<int64_t> edition_ = 0;
   std::optional<v1::Schema> schema_;  // set once, under the lock
 
   mutable Mutex mutex_;

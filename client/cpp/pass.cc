@@ -143,18 +143,23 @@ void Pass::CountWait(double seconds) {
 
 void Pass::Recover(const std::vector<Receiver::Failure>& failures) {
   const bool was_early = !receiver_->confirmed();
+  int64_t in_use = receiver_->daemons();
   if (losses_ <= kMostForgivenLosses)
     quiet_seconds_ = std::min(quiet_seconds_, receiver_->SilentSeconds());
   Stop();
-  for (const auto& [address, status] : failures) {
+  for (const auto& [address, status, other_content] : failures) {
     const bool stalled = absl::IsDeadlineExceeded(status);
     if (was_early && !stalled) continue;  // a new stream meets whatever still holds
-    // One that has joined in mid-epoch must not end a pass that the others can finish.
+    // A fault that they all share is met again, until one is left to report it. But one that has
+    // other data, or has joined in mid-epoch, must not end a pass that a lost one could finish.
+    const bool is_stranger =
+        other_content || (!origin_.opened_ns.empty() && !origin_.opened_ns.contains(address));
     const bool dispensable =
-        !source_.is_lone() && !origin_.opened_ns.empty() && !origin_.opened_ns.contains(address);
+        !source_.is_lone() && !absl::IsInvalidArgument(status) && (in_use > 1 || is_stranger);
     if (IsLoss(status) || dispensable) {
       source_.daemons().Lose(address, status);
       ++losses_;
+      --in_use;
       if (!(stalled && source_.is_lone())) continue;
     }
     // Any later one lies further on, and is met again in its turn.

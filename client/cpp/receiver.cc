@@ -124,9 +124,8 @@ absl::Status Receiver::Agree(Lane& lane, const v1::StreamResponse::Header& heade
 
 absl::Status Receiver::Settle(Lane& lane, int64_t opened_ns, uint64_t content_hash) {
   if (plan_.hashes_content && origin_.content_hash.value_or(content_hash) != content_hash) {
-    return Unusable("{}: it is not the data that {}: {}", plan_.dataset,
-                    plan_.content_hash ? "this epoch began on"
-                                       : origin_.opened_ns.begin()->first.Daemon() + " holds",
+    lane.other_content = true;
+    return Unusable("{}: it is not the data that the loader has been given: {}", plan_.dataset,
                     kOtherContent);
   }
   if (plan_.hashes_content) origin_.content_hash = content_hash;
@@ -169,7 +168,7 @@ void Receiver::End(Lane& lane, absl::Status status) {
     lane.batches_done = 0;
   }
   lane.failure =
-      lanes_.size() > 1 && !IsLoss(status) ? Within(lane.line.address.Daemon(), status) : status;
+      !plan_.is_lone && !IsLoss(status) ? Within(lane.line.address.Daemon(), status) : status;
   changed_.notify_one();
 }
 
@@ -181,7 +180,8 @@ std::vector<Receiver::Failure> Receiver::failures() const {
   }
   std::ranges::sort(failed, {}, &Lane::batches_done);
   std::vector<Failure> result;
-  for (const Lane* lane : failed) result.push_back({lane->line.address, lane->failure});
+  for (const Lane* lane : failed)
+    result.push_back({lane->line.address, lane->failure, lane->other_content});
   return result;
 }
 

@@ -41,6 +41,7 @@ class Receiver {
     Landing::Plan landing;
     int64_t prefetch;
     bool early = false;  // its epoch has yet to begin
+    bool is_lone = true;
     bool hashes_content = false;
     std::optional<uint64_t> content_hash;  // that they must give, if it is known
   };
@@ -48,6 +49,7 @@ class Receiver {
   struct Failure {
     Address address;
     absl::Status status;
+    bool other_content = false;
   };
 
   Receiver(std::vector<Line> lines, Plan plan);
@@ -61,6 +63,7 @@ class Receiver {
 
   bool has_all() const { return received_ == steps().count(); }
   int64_t prefetch() const { return plan_.prefetch; }
+  int64_t daemons() const { return std::ssize(lanes_); }
 
   enum class State : uint8_t { kWaiting, kReady, kFailed };
 
@@ -92,6 +95,7 @@ class Receiver {
     std::optional<Clock::time_point> heard_at;
     v1::StreamResponse::Counters counters;
     absl::Status failure;
+    bool other_content = false;
     bool ended = false;
     std::thread thread;
   };

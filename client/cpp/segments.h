@@ -28,7 +28,7 @@ absl::Status ForEachArrival(Call::Message& message, const Layout& layout, int64_
 std::string SchemaDifferences(const v1::Schema& before, const v1::Schema& now);
 
 inline constexpr const char* kOtherContent =
-    "the shapes agree, but the stored bytes or their attributes do not";
+    "the stored bytes or their attributes differ, or some cannot be read (see chunkfeed verify)";
 
 // Reads a stream's first message, and fails if its schema is not the `expected` one.
 absl::StatusOr<v1::StreamResponse::Header> ReadHeader(Call& call, const std::string& dataset,

@@ -60,6 +60,9 @@ absl::StatusOr<std::unique_ptr<Receiver>> Source::Stream(v1::StreamRequest::Star
   CF_ASSIGN_OR_RETURN(const Roster roster, daemons_->Muster());
   roster_version_ = roster.version;
   is_lone_ = roster.is_lone;
+  if (origin.content_hash && roster.content_hash && origin.content_hash != roster.content_hash)
+    return Unusable("{}: it was changed on all the daemons during the epoch",
+                    NameOf(sampling_.dataset()));
   if (foreseen && early != nullptr && early_version_ == roster.version && early->Begin().ok())
     return early;
   early.reset();
@@ -125,8 +128,9 @@ absl::StatusOr<std::unique_ptr<Receiver>> Source::NewStream(v1::StreamRequest::S
                      {schema_, steps, std::make_shared<const Layout>(std::move(layout)), slots_},
                      prefetch,
                      start.early(),
+                     roster.is_lone,
                      hashes_content,
-                     origin.content_hash});
+                     origin.content_hash ? origin.content_hash : roster.content_hash});
 }
 
 // Only a lone daemon writes into the slots itself, and its link ends with its connection.
@@ -154,16 +158,19 @@ absl::Status Source::ProvidePool(const Roster& roster, int64_t slot_bytes, int64
 
 absl::StatusOr<std::vector<std::string>> Source::Files() const {
   std::vector<std::string> files;
-  bool same = true;
-  CF_RETURN_IF_ERROR(AskAny(server_, Patience::kUntilTimeout, [&](const Connection& connection) {
+  const auto ask = [&](const Connection& connection) {
     files.clear();
-    return connection.Files(sampling_.dataset(), [&](v1::FilesResponse& some) {
+    bool same = true;
+    CF_RETURN_IF_ERROR(connection.Files(sampling_.dataset(), [&](v1::FilesResponse& some) {
       same = same && some.files_hash() == schema_.files_hash();
       std::ranges::move(*some.mutable_paths(), std::back_inserter(files));
-    });
-  }));
-  if (same) return files;
-  return Unusable("{}: its files have changed since it was opened", NameOf(sampling_.dataset()));
+    }));
+    return same ? absl::OkStatus()
+                : Unusable("{}: its files have changed since it was opened",
+                           NameOf(sampling_.dataset()));
+  };
+  CF_RETURN_IF_ERROR(AskAny(server_, Patience::kUntilTimeout, ask));
+  return files;
 }
 
 void Source::Close() {

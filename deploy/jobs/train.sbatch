@@ -8,6 +8,7 @@
 #SBATCH --job-name=train
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=4
 #SBATCH --exclusive
 set -euo pipefail
 

@@ -33,7 +33,8 @@ spec:
           args:
             - --tls-cert=/secret/tls.crt
             - --tls-key=/secret/tls.key
-            - --token-file=/secret/token
+            - --token-file=/secret/tokens
+            - --threads=4 # as many as are requested below
             - --metrics=0.0.0.0:9411
             - --log-format=json
           ports:

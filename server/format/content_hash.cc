@@ -38,14 +38,18 @@ uint64_t MeaningHash(const Field& field) {
 
 uint64_t ContentHash(const Dataset& dataset) {
   uint64_t hash = 0;
-  for (Field field : dataset.fields) {
+  const int64_t fields = std::ssize(dataset.fields);
+  for (int64_t number = 0; number < fields; ++number) {
+    Field field = dataset.fields[number];
     hash = Extend(hash, MeaningHash(field));
     // What cannot be read is left for a stream to report.
-    if (!field.Pin().ok()) continue;
-    const __int128_t last = field.chunks() - 1;
-    const int64_t count = std::min(field.chunks(), kHashedChunks / std::ssize(dataset.fields) + 2);
+    if (field.chunks() == 0 || !field.Pin().ok()) continue;
+    // The last is what a partial copy lacks. Each field's others lie between the other fields'.
+    hash = Extend(hash, ChunkHash(field, field.chunks() - 1).value_or(1));
+    const __int128_t others = field.chunks() - 1;
+    const int64_t count = std::min(field.chunks() - 1, CeilDiv(kHashedChunks, fields));
     for (int64_t i = 0; i < count; ++i) {
-      const auto chunk = static_cast<int64_t>(last * i / std::max<int64_t>(count - 1, 1));
+      const auto chunk = static_cast<int64_t>(others * (i * fields + number) / (count * fields));
       hash = Extend(hash, ChunkHash(field, chunk).value_or(1));
     }
   }

@@ -64,7 +64,7 @@ absl::StatusOr<std::shared_ptr<grpc::ServerCredentials>> CredentialsOf(
 // All calls but Stream run on gRPC's threads, which multiply when they block.
 class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Service> {
  public:
-  Server(Folder root, Engine& engine, Tokens tokens, int64_t most_streams)
+  Server(Root root, Engine& engine, Tokens tokens, int64_t most_streams)
       : root_(std::move(root)), engine_(engine), gate_(std::move(tokens), most_streams) {}
 
   ~Server() override {
@@ -168,7 +168,7 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
   UnixDoor door;
 
  private:
-  const Folder root_;
+  const Root root_;
   Engine& engine_;
   const Clock::time_point started_at_ = Clock::now();
   Gate gate_;
@@ -178,7 +178,7 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
   std::optional<Acceptor> acceptor_;
 };
 
-absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const Folder& root, Engine& engine,
+absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const Root& root, Engine& engine,
                                                       const DaemonOptions& options) {
   grpc_init();  // and never shut down, which can wait ten seconds for one of its threads
   const std::vector<std::string>& addresses = options.listen;

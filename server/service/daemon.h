@@ -6,6 +6,7 @@
 
 #include "common/descriptor.h"
 #include "server/pipeline/engine.h"
+#include "server/service/root.h"
 
 namespace chunkfeed::v1 {
 class StatusResponse;
@@ -29,7 +30,7 @@ struct DaemonOptions {
 class Daemon {
  public:
   // Serves `root` until destroyed. `engine` must outlive it.
-  static absl::StatusOr<std::unique_ptr<Daemon>> Start(const Folder& root, Engine& engine,
+  static absl::StatusOr<std::unique_ptr<Daemon>> Start(const Root& root, Engine& engine,
                                                        const DaemonOptions& options);
   ~Daemon();
 

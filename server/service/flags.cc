@@ -75,7 +75,7 @@ void AddAccessFlags(CLI::App& app, Flags& flags, Unsettled& rest) {
   app.add_flag(
       "--insecure", rest.insecure,
       "Allow an address that other machines can reach, without TLS and a token or client CA");
-  app.add_option("--allow-links", flags.link_trees,
+  app.add_option("--allow-links", flags.root.link_trees,
                  "A tree outside the root that symbolic links may enter; may be repeated")
       ->type_name("DIR");
   app.add_option("--max-streams", daemon.most_streams, "Streams at one time [1024]")
@@ -132,7 +132,7 @@ void TakeConfig(CLI::App& app, const std::string& path) {
     CLI::Option* option = app.get_option_no_throw("--" + key);
     if (option == nullptr || !IsSetting(option) || key == "config")
       throw CLI::ValidationError(
-          path, Quoted(key) + " is no setting; keys are the flags without their first dashes");
+          path, Quoted(key) + " is no setting; keys are spelled as the flags, such as max-streams");
     SetIfUnset(*option, values, path);
   }
 }
@@ -192,7 +192,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
       "Each flag may also be set in the environment, as in CHUNKFEED_MAX_STREAMS=64, or in the\n"
       "config file, as in max-streams = 64.");
   app.set_version_flag("--version", CHUNKFEED_VERSION);
-  app.add_option("--root", flags.root, "The folder to serve; required")->type_name("DIR");
+  app.add_option("--root", flags.root.path, "The folder to serve; required")->type_name("DIR");
   app.add_option("--listen", flags.daemon.listen,
                  "HOST:PORT or unix:PATH; may be repeated [127.0.0.1:7411]")
       ->type_name("ADDRESS");
@@ -205,7 +205,7 @@ std::variant<Flags, int> ParseFlags(int argc, char** argv) {
     app.parse(argc, argv);
     TakeEnvironment(app, flags.private_socket >= 0);
     if (!rest.config.empty()) TakeConfig(app, rest.config);
-    if (flags.root.empty()) throw CLI::RequiredError("--root");
+    if (flags.root.path.empty()) throw CLI::RequiredError("--root");
     SettleEngine(rest, flags);
     SettleAccess(rest.insecure, flags);
   } catch (const CLI::ParseError& error) {

@@ -10,8 +10,7 @@
 namespace chunkfeed::server {
 
 struct Flags {
-  std::string root;
-  std::vector<std::string> link_trees;
+  Root root;
   std::string io = "auto";
   std::string metrics;
   EngineOptions engine;

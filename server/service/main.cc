@@ -18,8 +18,8 @@ namespace {
 
 // A read on a dead mount never ends, and must not keep the daemon alive.
 void LimitShutdown() {
-std::signal(SIGALRM, [](int) { _exit(0); });
-alarm(5);
+  std::signal(SIGALRM, [](int) { _exit(0); });
+  alarm(5);
 }
 
 void PrepareProcess() {
@@ -69,6 +69,15 @@ void AwaitSignal(const sigset_t& stop, const Notifier& notifier, const Daemon& d
   }
 }
 
+// It may yet be mounted, so this is no error.
+void WarnOfBareRoot(const Root& root) {
+  const absl::StatusOr<Folder> folder = root.Open();
+  const auto entries = folder.ok() ? folder->List("", 1) : folder.status();
+  if (!entries.ok() || entries->empty())
+    Log(Level::kWarning, fmt::format("--root {}: {}", root.path,
+                                     entries.ok() ? "it is empty" : MessageOf(entries.status())));
+}
+
 absl::Status ServeUntil(const sigset_t& stop, const Flags& flags, const Daemon& daemon) {
   std::unique_ptr<Metrics> metrics;
   if (!flags.metrics.empty()) {
@@ -77,14 +86,20 @@ absl::Status ServeUntil(const sigset_t& stop, const Flags& flags, const Daemon& 
     Log(Level::kInfo, fmt::format("metrics at http://{}/metrics", metrics->address()));
   }
   Log(Level::kInfo,
-      fmt::format("serving {} with {}, {} threads and {} of memory ({} for the cache)", flags.root,
-                  daemon.Status().reader(), flags.engine.threads,
+      fmt::format("serving {} with {}, {} threads and {} of memory ({} for the cache)",
+                  flags.root.path, daemon.Status().reader(), flags.engine.threads,
                   FormatSize(flags.engine.memory_bytes), FormatSize(flags.engine.cache_bytes)));
+  WarnOfBareRoot(flags.root);
+  const auto state = [](const std::string& file) { return file.empty() ? "off" : "on"; };
+  Log(Level::kInfo, fmt::format("TLS is {}, client certificates are {} and tokens are {}",
+                                state(flags.daemon.tls_cert), state(flags.daemon.tls_client_ca),
+                                state(flags.daemon.token_file)));
   for (const std::string& address : daemon.addresses())
     Log(Level::kInfo, "listening on " + address);
   const Notifier notifier;
   notifier.Send("READY=1\nSTATUS=Listening on " + Printable(Listed(daemon.addresses())));
-  AwaitSignal(stop, notifier, daemon);LimitShutdown();
+  AwaitSignal(stop, notifier, daemon);
+  LimitShutdown();
   notifier.Send("STOPPING=1");
   Log(Level::kInfo, "stopping");
   return absl::OkStatus();
@@ -96,6 +111,7 @@ absl::Status Run(const Flags& flags) {
   sigemptyset(&stop);
   sigaddset(&stop, SIGINT);
   sigaddset(&stop, SIGTERM);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) sigaddset(&stop, SIGHUP);  // or nohup started it
   // Before any thread starts.
   if (is_private) {
     CF_RETURN_IF_ERROR(Detach(flags.private_socket));
@@ -103,19 +119,20 @@ absl::Status Run(const Flags& flags) {
     pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   }
 
-  CF_ASSIGN_OR_RETURN(const Folder root, Folder::OpenRoot(flags.root, flags.link_trees));
+  CF_RETURN_IF_ERROR(flags.root.Open().status());
   CF_ASSIGN_OR_RETURN(std::unique_ptr<Disk> disk, ChooseDisk(flags.io));
   Engine engine(flags.engine, std::make_unique<Reader>(std::move(disk)));
   CF_ASSIGN_OR_RETURN(const std::unique_ptr<Daemon> daemon,
-                      Daemon::Start(root, engine, flags.daemon));
+                      Daemon::Start(flags.root, engine, flags.daemon));
 
   if (is_private) {
     LetGoOfOutput();
-    ServePrivateClients(Descriptor(flags.private_socket), *daemon);LimitShutdown();
+    ServePrivateClients(Descriptor(flags.private_socket), *daemon);
+    LimitShutdown();
   } else {
     CF_RETURN_IF_ERROR(ServeUntil(stop, flags, *daemon));
   }
-  
+
   return absl::OkStatus();
 }
 

@@ -27,9 +27,10 @@ absl::Status RefuseUnknownFields(const google::protobuf::Message& request) {
                      CHUNKFEED_VERSION);
 }
 
-absl::StatusOr<v1::ListResponse> List(const Folder& root, const v1::ListRequest& request) {
+absl::StatusOr<v1::ListResponse> List(const Root& root, const v1::ListRequest& request) {
+  CF_ASSIGN_OR_RETURN(const Folder folder, root.Open());
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
-  CF_ASSIGN_OR_RETURN(const Catalog catalog, ListDatasets(root, request.folder()));
+  CF_ASSIGN_OR_RETURN(const Catalog catalog, ListDatasets(folder, request.folder()));
   v1::ListResponse response;
   response.set_truncated(catalog.truncated);
   for (const Catalog::Entry& entry : catalog.entries) {
@@ -40,12 +41,13 @@ absl::StatusOr<v1::ListResponse> List(const Folder& root, const v1::ListRequest&
   return response;
 }
 
-absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
+absl::StatusOr<v1::DescribeResponse> Describe(const Root& root,
                                               const v1::DescribeRequest& request) {
+  CF_ASSIGN_OR_RETURN(const Folder folder, root.Open());
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
   const std::vector<std::string> wanted(request.fields().begin(), request.fields().end());
   CF_ASSIGN_OR_RETURN(const Dataset dataset,
-                      OpenDataset(root, LocationOf(request.dataset()), wanted));
+                      OpenDataset(folder, LocationOf(request.dataset()), wanted));
   v1::DescribeResponse response;
   response.set_format(dataset.format);
   const auto add = [&](const Field& field) {
@@ -72,8 +74,9 @@ absl::StatusOr<v1::DescribeResponse> Describe(const Folder& root,
   return response;
 }
 
-absl::Status Files(const Folder& root, const v1::Dataset& request,
+absl::Status Files(const Root& root, const v1::Dataset& request,
                    absl::FunctionRef<bool(const v1::FilesResponse&)> send) {
+  CF_ASSIGN_OR_RETURN(const Folder folder, root.Open());
   constexpr int kPathsAMessage = 4096;
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
   Location location = LocationOf(request);
@@ -81,7 +84,7 @@ absl::Status Files(const Folder& root, const v1::Dataset& request,
   Dataset dataset;
   for (const auto& [key, place] : location.dict) {
     CF_ASSIGN_OR_RETURN(dataset.files.emplace_back(),
-                        Within(Printable(place.path), FindFiles(root, place, location.concat)));
+                        Within(Printable(place.path), FindFiles(folder, place, location.concat)));
   }
   v1::FilesResponse response;
   response.set_files_hash(FilesHash(dataset));
@@ -96,15 +99,16 @@ absl::Status Files(const Folder& root, const v1::Dataset& request,
   return absl::OkStatus();
 }
 
-absl::Status Verify(const Folder& root, Engine& engine, const v1::VerifyRequest& request,
+absl::Status Verify(const Root& root, Engine& engine, const v1::VerifyRequest& request,
                     absl::FunctionRef<bool(const v1::VerifyResponse&)> send) {
+  CF_ASSIGN_OR_RETURN(const Folder folder, root.Open());
   using Finding = v1::VerifyResponse::Finding;
   static_assert(static_cast<int>(VerifyReport::Finding::Kind::kMissing) == Finding::KIND_MISSING &&
                 static_cast<int>(VerifyReport::Finding::Kind::kNotServed) ==
                     Finding::KIND_NOT_SERVED);
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
   const std::vector<std::string> wanted(request.fields().begin(), request.fields().end());
-  return Verify(engine, root, LocationOf(request.dataset()), wanted, request.pad_ragged(),
+  return Verify(engine, folder, LocationOf(request.dataset()), wanted, request.pad_ragged(),
                 [&](const VerifyReport& report) {
                   v1::VerifyResponse response;
                   for (const VerifyReport::Finding& found : report.findings) {
@@ -121,12 +125,13 @@ absl::Status Verify(const Folder& root, Engine& engine, const v1::VerifyRequest&
                 });
 }
 
-absl::StatusOr<Sampling> Prepare(const Folder& root, const Engine& engine,
+absl::StatusOr<Sampling> Prepare(const Root& root, const Engine& engine,
                                  const v1::Sampling& request) {
+  CF_ASSIGN_OR_RETURN(const Folder folder, root.Open());
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
   CF_ASSIGN_OR_RETURN(const SamplingOptions options, SamplingOptionsOf(request));
   CF_ASSIGN_OR_RETURN(const Dataset dataset,
-                      OpenDataset(root, LocationOf(request.dataset()), options.WantedFields()));
+                      OpenDataset(folder, LocationOf(request.dataset()), options.WantedFields()));
   CF_ASSIGN_OR_RETURN(Sampling sampling, MakeSampling(dataset, options));
   CF_RETURN_IF_ERROR(engine.CheckFits(sampling));
   return sampling;

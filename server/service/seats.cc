@@ -4,7 +4,8 @@ namespace chunkfeed::server {
 
 absl::StatusOr<Seats::Seat> Seats::Take(const std::string& host) {
   const MutexLock lock(mutex_);
-  if (taken_ >= limit_) return Busy(fmt::format("it has {} {}, its limit", taken_, kind_));
+  if (taken_ >= limit_)
+    return Busy(fmt::format("it is at its limit on {}, which is {}", kind_, limit_));
   const auto own = by_host_.try_emplace(host).first;
   if (taken_ >= limit_ - limit_ / 4 && own->second > limit_ / 16) {
     return Busy(fmt::format("this host has {} {}, and the rest of the {} are kept for others",

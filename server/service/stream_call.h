@@ -10,8 +10,7 @@ namespace chunkfeed::server {
 // Serves one Stream RPC: opens what it asks for, takes its credit, and sends its pieces as frames.
 class StreamCall {
  public:
-  StreamCall(CallWire& wire, const Folder& root, Engine& engine, const UnixDoor& door,
-             Ledger& ledger)
+  StreamCall(CallWire& wire, const Root& root, Engine& engine, const UnixDoor& door, Ledger& ledger)
       : wire_(wire), root_(root), engine_(engine), door_(door), ledger_(ledger) {}
 
   // Returns when the call is over.
@@ -30,7 +29,7 @@ class StreamCall {
   void Record(const StreamCounters& counters);
 
   CallWire& wire_;
-  const Folder& root_;
+  const Root& root_;
   Engine& engine_;
   const UnixDoor& door_;
   Ledger& ledger_;

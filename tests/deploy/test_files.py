@@ -105,7 +105,7 @@ def test_kustomize_accepts_the_manifests_and_their_commands_run(serve, tmp_path,
         "ca.crt": "ca.pem",
     }.items():
         shutil.copy(pki / source, tmp_path / name)
-    (tmp_path / "token").write_text("secret")
+    (tmp_path / "tokens").write_text("secret")
     flags = [f.replace("0.0.0.0:9411", "127.0.0.1:0") for f in pod["spec"]["containers"][0]["args"]]
     address = serve(DATA, *flags).address
     (probe,) = kinds["CronJob"]["jobTemplate"]["spec"]["template"]["spec"]["containers"]

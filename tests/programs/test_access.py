@@ -101,6 +101,7 @@ def test_other_hosts_are_served_only_with_tls_and_a_way_to_tell_clients(tmp_path
         ("--tls-cert daemon.key --tls-key daemon.key", "daemon.key: it holds no PEM certificate"),
         ("--tls-cert daemon.pem --tls-key daemon.pem", "daemon.pem: it holds no unencrypted"),
         ("--tls-cert daemon.pem --tls-key client.key", "client.key: it is not the key of daemon"),
+        ("--tls-cert expired.pem --tls-key daemon.key", "expired.pem: it has expired"),
         ("--token-file /dev/null", "/dev/null: it holds no token"),
         ("--token-file daemon.pem", "daemon.pem, line 1: a token must be"),
         ("--allow-links absent", "--allow-links absent: No such file"),

@@ -163,6 +163,24 @@ def test_systemd_hears_of_readiness_life_and_the_end(serve, tmp_path, abstract):
         assert daemon.process.wait(30) == 0
 
 
+def test_a_root_that_comes_late_is_served(serve, tmp_path):
+    (root := tmp_path / "root").mkdir()
+    daemon = serve(root)
+    assert "it is empty" in daemon.log.read_text()
+    root.rmdir()
+    root.symlink_to(DATA)
+    run("probe", "ten.npy", "--server", daemon.address)
+
+
+def test_sighup_stops_it_cleanly_unless_nohup_started_it(serve):
+    plain = serve(preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
+    kept = serve(prefix=["nohup"], stdout=subprocess.DEVNULL)
+    for daemon in [kept, plain]:
+        daemon.process.send_signal(signal.SIGHUP)
+    assert plain.process.wait(30) == 0
+    assert kept.status()["streams"] == []
+
+
 def test_a_frozen_client_does_not_hold_up_sigterm(serve):
     daemon = serve(DATA, "--log-level", "debug")
     flags = ["--server", daemon.address, "--seconds", "60", "--prefetch", "1000"]

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import itertools
+import re
 import shutil
 import signal
 import subprocess
@@ -13,7 +14,7 @@ import grpc
 import numpy as np
 import pytest
 import zarr
-from conftest import eventually, run
+from conftest import epoch, eventually, flip, run
 
 import chunkfeed
 
@@ -127,8 +128,67 @@ def test_a_lone_daemon_that_returns_with_an_older_version_is_an_error(daemons, s
     trainer.take(5)
     daemons[0].kill()
     serve(tmp_path / "1", "--listen", daemons[0].address)
-    with pytest.raises(chunkfeed.Error, match="not the data that this epoch began on"):
+    with pytest.raises(chunkfeed.Error, match="not the data that the loader has been given"):
         trainer.take(20)
+
+
+@pytest.mark.parametrize("fault", ["other data", "no data", "fresh copy", "damage", "token"])
+@pytest.mark.parametrize("taken", [5, 50])  # in an epoch, and between two
+def test_a_daemon_that_goes_wrong_unseen_costs_no_batch(daemons, serve, tmp_path, fault, taken):
+    trainer = Trainer(tmp_path / "0/a", [daemon.address for daemon in daemons], timeout=5)
+    trainer.take(taken)
+    daemons[1].kill()
+    shutil.rmtree(tmp_path / "1/a")
+    if fault != "no data":
+        shutil.copytree(tmp_path / "0/a", tmp_path / "1/a", copy_function=shutil.copy)
+    if fault == "other data":
+        zarr.open_array(tmp_path / "1/a")[:] = 1
+    for chunk in (tmp_path / "1/a").glob("c/*/0") if fault == "damage" else []:
+        flip(chunk, 2)
+    (tmp_path / "tokens").write_text("secret")
+    flags = ["--token-file", tmp_path / "tokens"] * (fault == "token")
+    serve(tmp_path / "1", "--listen", daemons[1].address, *flags)
+    for _ in range(12):
+        time.sleep(0.02)
+        trainer.take(10)
+
+
+def test_damage_in_one_copy_is_read_from_the_other(serve, tmp_path, capfd):
+    values = np.random.default_rng(0).integers(0, 2**31, (64, 4096), "i4")
+    zarr.create_array(tmp_path / "0/a", data=values, chunks=(8, 4096))
+    shutil.copytree(tmp_path / "0", tmp_path / "1")
+    for chunk in (tmp_path / "1/a").glob("c/*/0"):
+        flip(chunk, 2)  # which no hash of its content covers
+    server = [serve(tmp_path / name).address for name in "01"]
+    np.testing.assert_array_equal(epoch("a", server=server)["data"], values)
+    assert re.search(f"{server[1]}: a: .*chunk c/.*going on with 1", capfd.readouterr().err)
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_new_data_counts_once_all_daemons_have_it(daemons, tmp_path, restarted):
+    server = [daemon.address for daemon in daemons]
+    loader = chunkfeed.Loader("a", server=server, batch_size=100, timeout=2)
+
+    def rewrite(number):
+        zarr.open_array(tmp_path / f"{number}/a")[:] = VALUES + 1
+        if restarted:
+            daemons[number].kill()
+            daemons[number].start()
+
+    def values():
+        return np.concatenate([batch["data"] for batch in loader])
+
+    rewrite(1)
+    np.testing.assert_array_equal(values(), VALUES)
+    daemons[0].kill()
+    with pytest.raises(chunkfeed.Error, match=f"{server[1]} holds other data"):
+        values()
+    daemons[0].start()
+    rewrite(0)
+    np.testing.assert_array_equal(values(), VALUES + 1)
+    for daemon in daemons:
+        before = daemon.status()["samples"]
+        eventually(lambda d=daemon, n=before: values().any() and d.status()["samples"] > n, 8)
 
 
 def test_a_daemon_that_answers_but_sends_nothing_is_replaced(daemons, tmp_path, capfd):

@@ -1,6 +1,7 @@
 """Daemons that share a loader's work give what one would, and decode each chunk about once."""
 
 import itertools
+import json
 import shutil
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import zarr
-from conftest import DATA, SANITIZED, assert_same, eventually, flip
+from conftest import DATA, SANITIZED, assert_same, eventually, flip, run
 
 import chunkfeed
 
@@ -133,7 +134,27 @@ def test_daemons_whose_data_differs_are_refused(copies, tmp_path, change, messag
         chunkfeed.Loader("a", server=copies, batch_size=50)
     assert copies[1] in str(refusal.value)
     with pytest.raises(chunkfeed.Error, match=copies[1]):
-        next(iter(loader))
+        chunkfeed.read("a", server=copies)
+    np.testing.assert_array_equal(np.concatenate([batch["data"] for batch in loader]), VALUES)
+
+
+def test_many_columns_are_compared_at_many_places(serve, tmp_path):
+    for copy in [0, 1]:
+        (tmp_path / str(copy)).mkdir()
+        column = (np.arange(500) // 10 == 23) * copy
+        table = pa.table({f"c{i}": column for i in range(130)})
+        pq.write_table(table, tmp_path / f"{copy}/t.parquet", row_group_size=10)
+    server = [serve(tmp_path / copy).address for copy in "01"]
+    with pytest.raises(chunkfeed.Error, match="holds other data"):
+        chunkfeed.Loader("t.parquet", server=server, batch_size=1)
+
+
+def test_verify_reads_every_copy(copies, tmp_path):
+    flip(tmp_path / "1/a/c/31/0/0", 2)
+    result = run("verify", "a", "--json", "--server", ",".join(copies), status=1)
+    report = json.loads(result.stdout)
+    assert ([each["daemon"] for each in report["damaged"]], report["chunks"]) == ([copies[1]], 120)
+    assert copies[1] in result.stderr
 
 
 def test_damage_names_its_daemon_and_comes_after_the_whole_batches(copies, tmp_path):

@@ -41,7 +41,7 @@ Ref ReadField(PyObject* arguments) {
         AskAny(reach, client::Patience::kUntilTimeout,
                [&](const client::Connection& connection) -> absl::Status {
                  CF_ASSIGN_OR_RETURN(const auto reader,
-                                     client::FieldReader::Open(connection, resolved, field));
+                                     client::FieldReader::Open(reach, connection, resolved, field));
                  info = reader.info();
                  bytes = reader.bytes();
                  std::byte* pages = AllocatePages(bytes);
