@@ -25,6 +25,15 @@ const CLI::Validator kCount(
 const CLI::Validator kSize(
     [](const std::string& text) { return MessageOf(ParseSize(text).status()); }, "");
 
+template <typename Choice>
+void AddChoice(CLI::App& command, const char* flag, Choice& choice,
+               const std::map<std::string, Choice>& names, const char* help) {
+  const auto set = [&choice, names](const std::string& name) { choice = names.at(name); };
+  command.add_option_function<std::string>(flag, set, help)
+      ->type_name("")
+      ->check(CLI::IsMember(names));
+}
+
 void AddServerOptions(CLI::App& command, Server& server) {
   const auto set = [&server](const std::vector<std::string>& addresses) {
     server.address = fmt::format("{}", fmt::join(addresses, ","));
@@ -73,22 +82,11 @@ void AddReadingOptions(CLI::App& command, LoaderOptions& options) {
       ->type_name("NAMES")
       ->delimiter(',')
       ->allow_extra_args(false);
-  const auto set_missing = [&options](const std::string& name) {
-    options.missing_chunks = name == "error" ? MissingChunks::kError : MissingChunks::kFill;
-  };
-  command
-      .add_option_function<std::string>("--missing-chunks", set_missing,
-                                        "What an absent Zarr chunk means [fill]")
-      ->type_name("")
-      ->check(CLI::IsMember({"fill", "error"}));
-  const auto set_ragged = [&options](const std::string& name) {
-    options.ragged = name == "pad" ? Ragged::kPad : Ragged::kError;
-  };
-  command
-      .add_option_function<std::string>("--ragged", set_ragged,
-                                        "What to do with files of unequal shapes [error]")
-      ->type_name("")
-      ->check(CLI::IsMember({"error", "pad"}));
+  AddChoice(command, "--missing-chunks", options.missing_chunks,
+            {{"fill", MissingChunks::kFill}, {"error", MissingChunks::kError}},
+            "What an absent Zarr chunk means [fill]");
+  AddChoice(command, "--ragged", options.ragged, {{"error", Ragged::kError}, {"pad", Ragged::kPad}},
+            "What to do with files of unequal shapes [error]");
 }
 
 void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
@@ -105,18 +103,12 @@ void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
   command
       .add_option("--world-size", options.world_size, "The number of ranks [$WORLD_SIZE, else 1]")
       ->check(kAboveZero);
-  const auto set_last = [&options](const std::string& name) {
-    options.last_batch = name == "pad"    ? LastBatch::kPad
-                         : name == "drop" ? LastBatch::kDrop
-                                          : LastBatch::kKeep;
-  };
-  command
-      .add_option_function<std::string>("--last-batch", set_last,
-                                        "What to do with an incomplete step [keep]")
-      ->type_name("")
-      ->check(CLI::IsMember({"keep", "pad", "drop"}));
+  AddChoice(command, "--last-batch", options.last_batch,
+            {{"keep", LastBatch::kKeep}, {"pad", LastBatch::kPad}, {"drop", LastBatch::kDrop}},
+            "What to do with an incomplete step [keep]");
   command.add_flag_callback(
-      "--drop-last", [=] { set_last("drop"); }, "The same as --last-batch drop");
+      "--drop-last", [&options] { options.last_batch = LastBatch::kDrop; },
+      "The same as --last-batch drop");
   command
       .add_option_function<std::vector<int64_t>>(
           "--indices",

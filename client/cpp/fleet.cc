@@ -10,8 +10,9 @@
 #include "client/cpp/daemons.h"
 #include "client/cpp/interrupt.h"
 #include "client/cpp/locations.h"
-#include "client/cpp/segments.h"
+#include "client/cpp/news.h"
 #include "client/cpp/shares.h"
+#include "client/cpp/standard.h"
 
 namespace chunkfeed::client {
 namespace {
@@ -63,7 +64,11 @@ class Fleet final : public Daemons {
     return absl::OkStatus();
   }
 
-  const v1::Schema& schema() const override { return schema_.value(); }
+  const v1::Schema& schema() const override {
+    const MutexLock lock(mutex_);
+    return standard_.schema();
+  }
+
   uint64_t version() const override { return version_; }
 
   absl::StatusOr<Roster> Muster() override {
@@ -75,7 +80,7 @@ class Fleet final : public Daemons {
                                                 ? DealShares(players, NameOf(sampling_.dataset()))
                                                 : std::vector<std::string>(players.size());
     Roster roster{.is_lone = members_.size() == 1, .version = version_};
-    if (!roster.is_lone) roster.content_hash = content_;
+    if (!roster.is_lone) roster.content_hash = standard_.content_hash;
     for (size_t i = 0; const Member& member : members_) {
       if (member.up()) roster.members.push_back({member.connection, shares[i]});
       ++i;
@@ -108,17 +113,11 @@ class Fleet final : public Daemons {
 
   void NoteContent(uint64_t hash) override {
     const MutexLock lock(mutex_);
-    content_ = hash;
+    standard_.content_hash = hash;
   }
 
   void TellNews() override {
-    if (!has_news_.exchange(false)) return;
-    std::vector<std::string> news;
-    {
-      const MutexLock lock(mutex_);
-      news.swap(news_);
-    }
-    for (const std::string& line : news) warn_(line);
+    for (const std::string& line : news_.Take()) warn_(line);
   }
 
  private:
@@ -129,7 +128,7 @@ class Fleet final : public Daemons {
     int strikes = 0;                         // losses in quick succession
     absl::Status problem;                    // the latest
     std::optional<bool> told_of_loss;        // since it was last up; false for a refusal
-    std::optional<uint64_t> other_content;   // if that is why it was last refused
+
     std::jthread asker;
 
     bool up() const { return connection != nullptr; }
@@ -164,8 +163,10 @@ class Fleet final : public Daemons {
       if (!member.problem.ok() && !IsLoss(member.problem)) return member.problem;
       all_heard = all_heard && (member.up() || !member.problem.ok());
     }
-    if (CountUp() > 0 &&
-        (all_heard || out_of_time || SecondsSince(first_answer_at_) > kGraceSeconds)) {
+    const auto is_long_up = [](const Member& each) {
+      return each.up() && SecondsSince(each.since) > kGraceSeconds;
+    };
+    if (CountUp() > 0 && (all_heard || out_of_time || std::ranges::any_of(members_, is_long_up))) {
       begun_ = true;
       for (Member& member : members_) {
         if (member.up()) continue;
@@ -195,6 +196,7 @@ class Fleet final : public Daemons {
     }
     for (Member& member : gone) {
       member.asker.request_stop();
+      standard_.Forget(member.address);
       if (member.up()) ++version_;
     }
   }
@@ -232,12 +234,13 @@ class Fleet final : public Daemons {
   // Probation ends early if no other daemon is left, or they have all gone over to new data.
   bool Pause(const std::stop_token& stop, int tries, double probation) const {
     const Clock::time_point start = Clock::now();
-    const int64_t edition = edition_;
+    std::optional<uint64_t> content;
     const double backoff = tries == 0 ? 0 : BackoffSeconds(tries, server_.timeout_seconds);
     do {
       const MutexLock lock(mutex_);
+      if (!content) content = standard_.content_hash;
       if (SecondsSince(start) >=
-          std::max(backoff, CountUp() > 0 && edition == edition_ ? probation : 0))
+          std::max(backoff, CountUp() > 0 && content == standard_.content_hash ? probation : 0))
         return !stop.stop_requested();
     } while (Nap(stop, kInterruptTick));
     return false;
@@ -256,7 +259,7 @@ class Fleet final : public Daemons {
     const MutexLock lock(mutex_);
     if (stop.stop_requested()) return absl::CancelledError();
     answered_.notify_one();
-    member.other_content.reset();
+    standard_.Forget(member.address);
     absl::Status status =
         schema.ok() ? Compare(member, *schema, request.hash_content()) : schema.status();
     // Where there is no other to wait for, its stream will say what is wrong.
@@ -271,36 +274,19 @@ class Fleet final : public Daemons {
     member.connection = *std::move(connection);
     member.since = Clock::now();
     if (std::exchange(member.told_of_loss, std::nullopt))
-      AddNews(member.address.Daemon() + " is in use again");
+      news_.Add(member.address.Daemon() + " is in use again");
     ++version_;
     return status;
   }
 
-  // The first to answer sets the standard, and only all together can change it.
-  absl::Status Compare(Member& member, const v1::Schema& schema, bool hashed)
+  absl::Status Compare(const Member& member, const v1::Schema& schema, bool hashed)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (!schema_) {
-      schema_ = schema;
-      first_ = member.address;
-      first_answer_at_ = Clock::now();
-      if (hashed) content_ = schema.content_hash();
-    }
-    std::string differences = SchemaDifferences(*schema_, schema);
-    const uint64_t hash = schema.content_hash();
-    if (differences.empty() && hashed && content_.value_or(hash) != hash) {
-      member.other_content = hash;
-      if (std::ranges::count(members_, hash, &Member::other_content) < std::ssize(members_)) {
-        differences = kOtherContent;
-      } else {
-        content_ = hash;
-        member.other_content.reset();
-        ++edition_;
-      }
-    }
+    const std::string differences =
+        standard_.Compare(member.address, schema, hashed, members_.size());
     if (differences.empty()) return absl::OkStatus();
     return Unusable("{}: {} holds other data than {}: {}", NameOf(sampling_.dataset()),
-                    member.address.Daemon(), begun_ ? "the loader has been given" : first_.Daemon(),
-                    differences);
+                    member.address.Daemon(),
+                    begun_ ? "the loader has been given" : standard_.first().Daemon(), differences);
   }
 
   // The user hears once of a loss, and once of a refusal.
@@ -309,31 +295,21 @@ class Fleet final : public Daemons {
     if (!begun_ || CountUp() == 0 ||
         std::exchange(member.told_of_loss, IsLoss(member.problem)) == IsLoss(member.problem))
       return;
-    AddNews(fmt::format("{}; going on with {} of {} daemons", MessageOf(member.problem), CountUp(),
-                        members_.size()));
-  }
-
-  void AddNews(std::string line) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (news_.size() < 64) news_.push_back(std::move(line));
-    has_news_ = true;
+    news_.Add(fmt::format("{}; going on with {} of {} daemons", MessageOf(member.problem),
+                          CountUp(), members_.size()));
   }
 
   const Server server_;
   const v1::Sampling sampling_;
   const Warn warn_;
   std::atomic<uint64_t> version_ = 0;
-  std::atomic<bool> has_news_ = false;
-  std::atomic<int64_t> edition_ = 0;
-  std::optional<v1::Schema> schema_;  // set once, under the lock
+  News news_;
 
   mutable Mutex mutex_;
   std::condition_variable answered_;
   std::list<Member> members_ ABSL_GUARDED_BY(mutex_);
   bool begun_ ABSL_GUARDED_BY(mutex_) = false;
-  Address first_ ABSL_GUARDED_BY(mutex_);
-  Clock::time_point first_answer_at_ ABSL_GUARDED_BY(mutex_);
-  std::optional<uint64_t> content_ ABSL_GUARDED_BY(mutex_);
-  std::vector<std::string> news_ ABSL_GUARDED_BY(mutex_);
+  Standard standard_ ABSL_GUARDED_BY(mutex_);
   std::jthread resolver_;
 };
 

@@ -187,8 +187,8 @@ std::vector<Receiver::Failure> Receiver::failures() const {
 
 std::vector<Receiver::Failure> Receiver::Laggards(double seconds) const {
   const MutexLock lock(mutex_);
-  const auto owes = [this](const Lane& lane) {
-    return lane.batches_done < credit_ || !origin_.opened_ns.contains(lane.line.address);
+  const auto owes = [this, &settled = origin_.opened_ns](const Lane& lane) {
+    return lane.batches_done < credit_ || !settled.contains(lane.line.address);
   };
   std::vector<Failure> laggards;
   for (const Lane& lane : lanes_) {

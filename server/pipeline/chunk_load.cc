@@ -8,6 +8,18 @@
 namespace chunkfeed::server {
 namespace {
 
+template <typename Word, typename Swap>
+void SwapWords(MutableBytes bytes, Swap swap) {
+  for (size_t i = 0; i < bytes.size(); i += sizeof(Word))
+    Store(swap(Load<Word>(&bytes[i])), &bytes[i]);
+}
+
+void SwapBytes(MutableBytes bytes, int64_t word_bytes) {
+  if (word_bytes == 2) SwapWords<uint16_t>(bytes, [](uint16_t w) { return __builtin_bswap16(w); });
+  if (word_bytes == 4) SwapWords<uint32_t>(bytes, [](uint32_t w) { return __builtin_bswap32(w); });
+  if (word_bytes == 8) SwapWords<uint64_t>(bytes, [](uint64_t w) { return __builtin_bswap64(w); });
+}
+
 // Uncompressed chunks are read straight into their buffers, and need none.
 int64_t StagingBytes(const Field& field, const Placement& placement) {
   const CodecChain& codecs = field.CodecsOf(placement);

@@ -86,12 +86,6 @@ class Boxes {
   Axes axes_;
 };
 
-template <typename Word, typename Swap>
-void SwapWords(MutableBytes bytes, Swap swap) {
-  for (size_t i = 0; i < bytes.size(); i += sizeof(Word))
-    Store(swap(Load<Word>(&bytes[i])), &bytes[i]);
-}
-
 }  // namespace
 
 absl::Status Gatherer::Gather(const Visit& visit, const std::byte* chunk, ShapeView strides,
@@ -154,12 +148,6 @@ std::byte* WholeChunkDestination(const Part& part, const Visit& visit, ShapeView
           destination = part.destination + starts[0].to;
       });
   return sets == 1 ? destination : nullptr;
-}
-
-void SwapBytes(MutableBytes bytes, int64_t word_bytes) {
-  if (word_bytes == 2) SwapWords<uint16_t>(bytes, [](uint16_t w) { return __builtin_bswap16(w); });
-  if (word_bytes == 4) SwapWords<uint32_t>(bytes, [](uint32_t w) { return __builtin_bswap32(w); });
-  if (word_bytes == 8) SwapWords<uint64_t>(bytes, [](uint64_t w) { return __builtin_bswap64(w); });
 }
 
 }  // namespace chunkfeed::server

@@ -38,7 +38,4 @@ bool AppendExtents(const Part& part, const Visit& visit, int64_t offset, ShapeVi
 std::byte* WholeChunkDestination(const Part& part, const Visit& visit, ShapeView strides,
                                  int64_t chunk_bytes);
 
-// Reverses the bytes of each word.
-void SwapBytes(MutableBytes bytes, int64_t word_bytes);
-
 }  // namespace chunkfeed::server
