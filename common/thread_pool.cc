@@ -6,6 +6,10 @@
 namespace chunkfeed {
 namespace {
 
+// So many urgent tasks may overtake one for the future. Without a bound, a daemon that is always
+// busy would pile those up, with all that they hold.
+constexpr uint64_t kMostOvertakers = 256;
+
 thread_local const ThreadPool* current_pool = nullptr;
 
 }  // namespace
@@ -14,7 +18,7 @@ void ThreadPool::Post(Task task, Urgency urgency) {
   bool wake = false;
   {
     const MutexLock lock(mutex_);
-    (urgency == Urgency::kNow ? now_ : later_).tasks.push_back(std::move(task));
+    (urgency == Urgency::kNow ? now_ : later_).tasks.emplace_back(std::move(task), urgent_taken_);
     wake = Staff();
   }
   if (wake) posted_.notify_one();
@@ -76,9 +80,11 @@ Task ThreadPool::Take(Queue*& queue) {
     }
     lock.Wait(posted_);
   }
-  const bool starved = later_.running == 0 && !later_.tasks.empty() && ++taken_ % 64 == 0;
-  queue = now_.tasks.empty() || starved ? &later_ : &now_;
-  Task task = std::move(queue->tasks.front());
+  const bool overdue = !later_.tasks.empty() && later_.running < limit_ &&
+                       urgent_taken_ - later_.tasks.front().second >= kMostOvertakers;
+  queue = now_.tasks.empty() || overdue ? &later_ : &now_;
+  if (queue == &now_) ++urgent_taken_;
+  Task task = std::move(queue->tasks.front().first);
   queue->tasks.pop_front();
   ++queue->running;
   if (Staff()) posted_.notify_one();

@@ -39,7 +39,7 @@ class ThreadPool {
 
  private:
   struct Queue {
-    std::deque<Task> tasks;
+    std::deque<std::pair<Task, uint64_t>> tasks;  // each with `urgent_taken_` when it was posted
     size_t running = 0;
   };
 
@@ -54,7 +54,7 @@ class ThreadPool {
   std::condition_variable posted_;
   Queue now_ ABSL_GUARDED_BY(mutex_);
   Queue later_ ABSL_GUARDED_BY(mutex_);
-  uint64_t taken_ ABSL_GUARDED_BY(mutex_) = 0;
+  uint64_t urgent_taken_ ABSL_GUARDED_BY(mutex_) = 0;
   std::vector<std::thread> threads_ ABSL_GUARDED_BY(mutex_);
 
   bool finishing_ ABSL_GUARDED_BY(mutex_) = false;

@@ -1,6 +1,7 @@
 """Runs a command under a container's seccomp profile. Usage: seccomp.py PROFILE COMMAND..."""
 
 import ctypes
+import errno
 import json
 import os
 import sys
@@ -23,9 +24,10 @@ def main(path, *command):
     assert profile["defaultAction"] == "SCMP_ACT_ERRNO"
     library = ctypes.CDLL("libseccomp.so.2")
     library.seccomp_init.restype = ctypes.c_void_p
-    context = ctypes.c_void_p(library.seccomp_init(ERRNO | profile["defaultErrnoRet"]))
+    # As older engines do, whatever the profile asks for.
+    context = ctypes.c_void_p(library.seccomp_init(ERRNO | errno.EPERM))
     for rule in profile["syscalls"]:
-        assert rule["action"] == "SCMP_ACT_ALLOW"
+        action = ALLOW if rule["action"] == "SCMP_ACT_ALLOW" else ERRNO | rule["errnoRet"]
         tests = [
             Comparison(**each | {"op": {"SCMP_CMP_MASKED_EQ": MASKED_EQ}[each["op"]]})
             for each in rule.get("args", [])
@@ -34,7 +36,7 @@ def main(path, *command):
             number = library.seccomp_syscall_resolve_name(name.encode())
             assert number != -1, f"{name} is no system call"
             array = (Comparison * len(tests))(*tests)
-            assert library.seccomp_rule_add_array(context, ALLOW, number, len(tests), array) == 0
+            assert library.seccomp_rule_add_array(context, action, number, len(tests), array) == 0
     assert library.seccomp_load(context) == 0
     os.execvp(command[0], command)
 
