@@ -66,7 +66,11 @@ void ThreadPool::Work() {
   pthread_setname_np(pthread_self(), name_);
   current_pool = this;
   Queue* queue = nullptr;
-  while (Task task = Take(queue)) task();
+  while (Task task = Take(queue)) {
+    // The kernel may leave urgent work waiting on this core for milliseconds, with another idle.
+    if (queue == &later_) std::this_thread::yield();
+    task();
+  }
 }
 
 // `queue` is that of the task which has ended, if any, and becomes that of the next.

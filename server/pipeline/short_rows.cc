@@ -50,7 +50,7 @@ void CopyShort(std::byte* to, const std::byte* from, int64_t bytes) {
 
 // Each row is a cache miss, so many are asked for ahead.
 void CopyRows(const FoundRows& found, size_t first, size_t count, std::span<const RowMove> moves) {
-  constexpr size_t kAhead = 16;
+  constexpr size_t kAhead = 40;
   const int64_t bytes = found.row_bytes;
   for (size_t i = 0; i < count; ++i) {
     if (first + i + kAhead < found.rows.size()) {

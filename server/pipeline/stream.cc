@@ -211,9 +211,20 @@ void Stream::Assemble(int64_t number, Cut cut, Quota::Permit permit) {
     if (self->context_->cancelled()) return;
     self->failed_ = self->failed_ || !result.ok();
     self->slots_[number - self->first_slot_].result = std::move(result);
-    if (number == self->first_slot_) self->changed_.notify_all();
+    if (self->IsWorthWaking()) self->changed_.notify_all();
   };
   AssemblePiece(context_, order_, array_offsets_, std::move(cut), std::move(done));
+}
+
+// Pieces in a client's memory need no sending, and a wake for each costs a tenth of its copy.
+bool Stream::IsWorthWaking() const {
+  constexpr size_t kPiecesAWake = 4;
+  for (size_t i = 0; i < std::min(slots_.size(), kPiecesAWake); ++i) {
+    const auto& result = slots_[i].result;
+    if (!result) return false;
+    if (!result->ok() || (**result)->memory == nullptr || (**result)->ends_batch) return true;
+  }
+  return true;
 }
 
 void Stream::Release(int64_t cost) {

@@ -68,6 +68,7 @@ class Stream final : public PieceSource, public std::enable_shared_from_this<Str
   Stream(Engine& engine, Sampling sampling, StreamOptions options);
 
   bool CanCut() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  bool IsWorthWaking() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   Cut NextCut();
   void CutPieces();
