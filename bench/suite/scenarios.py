@@ -1,6 +1,7 @@
 """What is asked of chunkfeed besides its rate on the workloads. Each gives named figures."""
 
 import contextlib
+import os
 import re
 import subprocess
 import tempfile
@@ -162,6 +163,28 @@ def service(data: Path) -> Figures:
     return figures | {"tiles from one daemon, with TLS: GB/s": rate}
 
 
+def locks(data: Path) -> Figures:
+    figures: Figures = {}
+    for name in ["weather", "rows", "table", "tiles", "files", "shards"]:
+        address = f"unix-abstract:chunkfeed-bench-{os.getpid()}"
+        command = [
+            "env",
+            f"LD_PRELOAD={machine.BUILD}/bench/liblock_watch.so",
+            f"{machine.BUILD}/bin/chunkfeedd",
+        ]
+        command += ["--root", str(data), "--cache", "0", "--listen", address]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as daemon:
+            try:
+                trial.run(warmed(data, name), "chunkfeed", {"server": address})
+            finally:
+                daemon.terminate()
+            _, held, _, busy = daemon.communicate()[1].splitlines()[-1].split()
+        figures[f"The busiest lock, {name}: % of the CPU time that it is held"] = (
+            100 * float(held) / float(busy)
+        )
+    return figures
+
+
 SCENARIOS: dict[str, Callable[[Path], Figures]] = {
-    each.__name__: each for each in (layouts, pacing, sharing, scale, disk, network, service)
+    each.__name__: each for each in (layouts, pacing, sharing, scale, disk, network, service, locks)
 }
