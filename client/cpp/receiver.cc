@@ -187,7 +187,8 @@ std::vector<Receiver::Failure> Receiver::failures() const {
 
 std::vector<Receiver::Failure> Receiver::Laggards(double seconds) const {
   const MutexLock lock(mutex_);
-  const auto owes = [this, &settled = origin_.opened_ns](const Lane& lane) {
+  const std::map<Address, int64_t>& settled = origin_.opened_ns;
+  const auto owes = [this, &settled](const Lane& lane) {
     return lane.batches_done < credit_ || !settled.contains(lane.line.address);
   };
   std::vector<Failure> laggards;
