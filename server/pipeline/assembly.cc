@@ -132,7 +132,8 @@ bool Assembly::Want(const Part& part, const Visit& visit, const ChunkCache::Key&
     if (!self->Borrow(part, visit, *chunk)) self->FinishFrom(part, visit, **chunk);
   };
   return context_->engine.cache.Want(claimant(), {part.target.field, visit.chunk}, key,
-                                     visit.last_use, std::move(ready));
+                                     visit.last_use, std::move(ready),
+                                     /*prefetch=*/part.destination == nullptr);
 }
 
 void Assembly::End(const Part& part, const Visit& visit, const absl::Status& status) {

@@ -58,10 +58,10 @@ std::shared_ptr<const ChunkTable> ChunkCache::Table(Claimant& claimant, size_t f
   return known = std::move(table);
 }
 
-bool ChunkCache::Want(Claimant& claimant, Name name, const Key& key, Moment last_use, Ready ready) {
-  ChunkRef chunk;
-  {
-    const MutexLock lock(mutex_);
+bool ChunkCache::Want(Claimant& claimant, Name name, const Key& key, Moment last_use, Ready ready,
+                      bool prefetch) {
+  absl::StatusOr<ChunkRef> chunk = absl::CancelledError();
+  if (const MutexLock lock(mutex_); !prefetch || last_use >= claimant.now_) {
     Entry* entry = nullptr;
     bool is_new = false;
     if (const auto claim = claimant.claims_.find(name); claim != claimant.claims_.end()) {
@@ -76,7 +76,7 @@ bool ChunkCache::Want(Claimant& claimant, Name name, const Key& key, Moment last
       if (!claimant.closed_) AddClaim(claimant, name, *entry, last_use);
     }
     chunk = entry->chunk;
-    if (chunk == nullptr) {
+    if (entry->chunk == nullptr) {
       entry->waiters.push_back(std::move(ready));
       return is_new;
     }

@@ -94,9 +94,10 @@ class ChunkCache {
                                           int64_t end, ShapeView strides, bool fresh);
 
   // Claims a chunk, and calls `ready` now or when it is published. If the result is
-  // true, loading it is up to the caller, who must then call Publish or Abandon.
+  // true, loading it is up to the caller, who must then call Publish or Abandon. A `prefetch` that
+  // the stream has overtaken is cancelled, since the chunk may have come and gone.
   [[nodiscard]] bool Want(Claimant& claimant, Name name, const Key& key, Moment last_use,
-                          Ready ready);
+                          Ready ready, bool prefetch = false);
 
   // Calls those who wait, on this thread. A failure is not remembered.
   void Publish(const Key& key, const absl::StatusOr<ChunkRef>& chunk);

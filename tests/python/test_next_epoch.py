@@ -37,7 +37,8 @@ def test_they_are_read_early_and_once_and_not_counted_before(tmp_path, serve, sa
         assert (values_of(loader) == VALUES).all()
         assert loader.stats()["bytes_read"] == (epoch + 1) * VALUES.nbytes
     eventually(lambda: bytes_read_by(daemon) > 4.49 * VALUES.nbytes)
-    assert bytes_read_by(daemon) < (5.1 if same_epoch else 4.6) * VALUES.nbytes
+    hashed = 5 * 24 * 4096  # some of each chunk for each epoch, to tell one dataset from another
+    assert bytes_read_by(daemon) - hashed < (5.1 if same_epoch else 4.6) * VALUES.nbytes
 
 
 def write_zarr(path, values):

@@ -71,7 +71,8 @@ def test_no_wrong_byte_no_deadlock_and_no_leak(serve, tmp_path):
     groups = [Trainers(number, [daemon.address, unix]) for number in range(PROCESSES)]
     try:
         eventually(lambda: all(group.counts[0] for group in groups), seconds=120)
-        for _ in range(int(SECONDS / 3)):
+        end = time.monotonic() + SECONDS
+        while time.monotonic() < end or len(footprints) < 4:
             disturb(rng, groups, root)
             footprints.append(footprint(daemon))
             streams.append(daemon.streams())

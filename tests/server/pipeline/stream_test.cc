@@ -34,6 +34,20 @@ TEST(Stream, DecodesEachChunkOnceWithoutACache) {
   }
 }
 
+TEST(ChunkCache, LoadsNothingForAPrefetchThatWasOvertaken) {
+  server::ChunkCache cache(0);
+  server::ChunkCache::Claimant stream;
+  cache.Open(stream);
+  cache.Advance(stream, {10});
+  const auto loads = [&](int64_t chunk, int64_t last_use, bool prefetch) {
+    return cache.Want(stream, {0, chunk}, {0, 0, chunk}, {last_use}, [](const auto&) {}, prefetch);
+  };
+  EXPECT_FALSE(loads(0, 9, true));
+  EXPECT_TRUE(loads(1, 10, true));
+  EXPECT_TRUE(loads(2, 9, false));
+  cache.Close(stream);
+}
+
 TEST(Stream, StreamsASampleLargerThanTheMemoryInOnePass) {
   EXPECT_EQ(Harness({4 * kMiB, 0, 2}).Run({"volume.zarr"}).chunks_decoded, 128);
 }
