@@ -22,7 +22,7 @@ void LimitShutdown() {
   alarm(5);
 }
 
-void PrepareProcess() {
+void PrepareProcess(int workers) {
   rlimit files = {};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -30,6 +30,8 @@ void PrepareProcess() {
   // Blosc allocates its blocks on every call, which must not mean fresh pages every time.
   mallopt(M_MMAP_THRESHOLD, 8 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
+  // Each arena keeps freed memory outside --memory, and streams' threads would open eight a core.
+  mallopt(M_ARENA_MAX, workers + 2);
   std::signal(SIGPIPE, SIG_IGN);
 }
 
@@ -145,7 +147,7 @@ int main(int argc, char** argv) {
   const auto* flags = std::get_if<server::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
   server::StartLog(flags->log);
-  server::PrepareProcess();
+  server::PrepareProcess(flags->engine.threads);
   const absl::Status status = server::Run(*flags);
   status.ok() ? server::Log(server::Level::kInfo, "stopped")
               : server::Log(server::Level::kError, chunkfeed::MessageOf(status));
