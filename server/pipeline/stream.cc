@@ -171,7 +171,10 @@ void Stream::CutPieces() {
       const MutexLock lock(mutex_);
       number = first_slot_ + std::ssize(slots_);
       slots_.push_back({cut.next});
-      if (slots_.size() == 1) changed_.notify_all();
+      if (slots_.size() == 1) {
+        wanted_since_ = Clock::now();
+        changed_.notify_all();
+      }
       cut_rows_ = cutter_.row();
       held_cost_ += cost;
       ++held_pieces_;
@@ -245,11 +248,12 @@ absl::StatusOr<std::shared_ptr<const Piece>> Stream::Next(Clock::time_point dead
       Wake();
     }
     waited = true;
-    // In short steps, each a sample of what the workers are doing.
+    // In steps, each a sample of what the workers are doing. They lengthen, or hundreds of
+    // waiting streams would take the cores from the workers that they wait for.
     const Clock::time_point start = Clock::now();
     if (start >= deadline) return nullptr;
-    lock.WaitUntil(
-        changed_, assembling ? std::min(deadline, start + std::chrono::milliseconds(2)) : deadline);
+    const Clock::duration step = std::chrono::milliseconds(2) + (start - wanted_since_) / 4;
+    lock.WaitUntil(changed_, assembling ? std::min(deadline, start + step) : deadline);
     if (assembling) {
       (context_->engine.workers.busy() ? worker_wait_seconds_ : disk_wait_seconds_) +=
           SecondsSince(start);
@@ -262,6 +266,7 @@ absl::StatusOr<std::shared_ptr<const Piece>> Stream::Next(Clock::time_point dead
   Slot slot = std::move(slots_.front());
   slots_.pop_front();
   ++first_slot_;
+  wanted_since_ = Clock::now();
   context_->engine.cache.Advance(context_->claimant, slot.next);
   return *std::move(slot.result);
 }

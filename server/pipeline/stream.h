@@ -100,6 +100,7 @@ class Stream final : public PieceSource, public std::enable_shared_from_this<Str
   int64_t window_pieces_ ABSL_GUARDED_BY(mutex_);
   std::deque<Slot> slots_ ABSL_GUARDED_BY(mutex_);
   int64_t first_slot_ ABSL_GUARDED_BY(mutex_) = 0;
+  Clock::time_point wanted_since_ ABSL_GUARDED_BY(mutex_);  // the first slot's piece
   double disk_wait_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
   double worker_wait_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
 };

@@ -18,13 +18,17 @@ constexpr int64_t kFrameBytes = kMiB;
 // before it, so that their copy to a GPU can begin.
 constexpr int64_t kPlacedReportBytes = 16 * kMiB;
 
-// While a piece is slow in coming: how soon credit and cancellation are noticed, and how
-// often the client is shown that work goes on.
-constexpr auto kPollEvery = 4ms;
+// While a piece is slow in coming, the client is shown this often that work goes on.
 constexpr auto kReportEvery = 200ms;
 
 // A client that takes no frame for this long may lose its stream, if others wait for room.
 constexpr Clock::duration kStalledAfter = 2s;
+
+// How long credit and cancellation may go unnoticed while a piece is awaited. It grows with the
+// wait, so that the streams of an overloaded daemon do not add to its load.
+Clock::duration PollPeriod(Clock::duration waited) {
+  return std::clamp<Clock::duration>(waited / 2, 4ms, 100ms);
+}
 
 // The piece stays in memory until gRPC has let go of the slice.
 grpc::Slice Borrow(const std::shared_ptr<const Piece>& piece, Bytes bytes) {
@@ -145,6 +149,7 @@ absl::Status StreamCall::Confirm() {
 
 absl::Status StreamCall::SendAll() {
   Clock::time_point reported_at = Clock::now();
+  Clock::time_point waiting_since = reported_at;
   int64_t reported_work = 0;
   while (!stream_->finished() || unconfirmed_) {
     CF_RETURN_IF_ERROR(TakeCredit());
@@ -159,15 +164,18 @@ absl::Status StreamCall::SendAll() {
       }
       if (wire_.requests_ended()) return absl::CancelledError("no more credit can come");
       AwaitCredit();
+      waiting_since = Clock::now();
       continue;
     }
     // A finished batch's report waits only for pieces that are ready now.
+    const Clock::time_point now = Clock::now();
     CF_ASSIGN_OR_RETURN(const auto piece,
-                        stream_->Next(Clock::now() + (batch_placed_ ? 0ms : kPollEvery)));
+                        stream_->Next(batch_placed_ ? now : now + PollPeriod(now - waiting_since)));
     if (piece != nullptr) {
       work_.set_samples(work_.samples() + piece->samples);
       rows_done_ = piece->rows_done;
       CF_RETURN_IF_ERROR(piece->memory != nullptr ? NotePlaced(*piece) : SendPiece(piece));
+      waiting_since = Clock::now();
       continue;
     }
     if (batch_placed_) {
