@@ -137,10 +137,11 @@ def network(data: Path) -> Figures:
 
 def served_rate(data: Path, name: str, daemons: int, *flags: str, **options: str) -> float:
     """GB/s from daemons on loopback TCP."""
+    path = warmed(data, name)
     with contextlib.ExitStack() as stack:
         common = ["--listen", "127.0.0.1:0", "--cache", "0", *flags]
         server = [stack.enter_context(machine.daemon(data, *common))[0] for _ in range(daemons)]
-        return trial.run(warmed(data, name), "chunkfeed", {"server": server} | options)["GB/s"]
+        return trial.run(path, "chunkfeed", {"server": server} | options)["GB/s"]
 
 
 def service(data: Path) -> Figures:
@@ -166,6 +167,7 @@ def service(data: Path) -> Figures:
 def locks(data: Path) -> Figures:
     figures: Figures = {}
     for name in ["weather", "rows", "table", "tiles", "files", "shards"]:
+        path = warmed(data, name)
         address = f"unix-abstract:chunkfeed-bench-{os.getpid()}"
         command = [
             "env",
@@ -175,7 +177,7 @@ def locks(data: Path) -> Figures:
         command += ["--root", str(data), "--cache", "0", "--listen", address]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as daemon:
             try:
-                trial.run(warmed(data, name), "chunkfeed", {"server": address})
+                trial.run(path, "chunkfeed", {"server": address})
             finally:
                 daemon.terminate()
             _, held, _, busy = daemon.communicate()[1].splitlines()[-1].split()
