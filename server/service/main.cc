@@ -6,6 +6,7 @@
 
 #include <csignal>
 
+#include "absl/synchronization/mutex.h"
 #include "chunkfeed/v1/feed.pb.h"
 #include "common/text.h"
 #include "server/service/flags.h"
@@ -32,6 +33,8 @@ void PrepareProcess(int workers) {
   mallopt(M_TRIM_THRESHOLD, 16 * kMiB);
   // Each arena keeps freed memory outside --memory, and streams' threads would open eight a core.
   mallopt(M_ARENA_MAX, workers + 2);
+  // Debian's Abseil leaves this check on, and it takes one global lock for each of gRPC's own.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   std::signal(SIGPIPE, SIG_IGN);
 }
 
