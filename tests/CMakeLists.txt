@@ -49,6 +49,9 @@ set_target_properties(simulated_cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/simulated)
 target_include_directories(simulated_cuda PUBLIC ${PROJECT_SOURCE_DIR})
 
+add_library(slow_disk MODULE support/slow_disk.cc)
+set_target_properties(slow_disk PROPERTIES CXX_VISIBILITY_PRESET default)
+
 chunkfeed_test(client_test
   SOURCES client/frames_test.cc client/loader_test.cc client/shares_test.cc
   LIBRARIES chunkfeed_client)

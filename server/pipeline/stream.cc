@@ -253,11 +253,10 @@ absl::StatusOr<std::shared_ptr<const Piece>> Stream::Next(Clock::time_point dead
     const Clock::time_point start = Clock::now();
     if (start >= deadline) return nullptr;
     const Clock::duration step = std::chrono::milliseconds(2) + (start - wanted_since_) / 4;
+    // Asked first, since the worker that ends a step is always busy.
+    const bool busy = assembling && context_->engine.workers.busy();
     lock.WaitUntil(changed_, assembling ? std::min(deadline, start + step) : deadline);
-    if (assembling) {
-      (context_->engine.workers.busy() ? worker_wait_seconds_ : disk_wait_seconds_) +=
-          SecondsSince(start);
-    }
+    if (assembling) (busy ? worker_wait_seconds_ : disk_wait_seconds_) += SecondsSince(start);
   }
   if (!slots_.front().result->ok()) return slots_.front().result->status();
   if (!waited && slots_.size() > 1 && slots_[1].result) {

@@ -9,7 +9,7 @@ import numcodecs
 import numpy as np
 import pytest
 import zarr
-from conftest import SANITIZED, run
+from conftest import BUILD, SANITIZED, run
 
 import chunkfeed
 
@@ -39,8 +39,9 @@ def test_decode_for_want_of_memory(tmp_path, serve):
 
 def test_disk(tmp_path, serve):
     np.save(tmp_path / "a", VALUES)
-    server = serve(tmp_path, "--direct", "on", "--listen", f"unix:{tmp_path}/socket").address
-    assert probe("a.npy", "--server", server, "--batch-size", 4, "--epochs", 4)[0] == "disk"
+    flags = ["--io", "pread", "--direct", "on", "--listen", f"unix:{tmp_path}/socket"]
+    daemon = serve(tmp_path, *flags, prefix=["env", f"LD_PRELOAD={BUILD}/lib/libslow_disk.so"])
+    assert probe("a.npy", "--server", daemon.address, "--batch-size", 4)[0] == "disk"
 
 
 def relay(source, sink, pause):
