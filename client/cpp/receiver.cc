@@ -187,17 +187,16 @@ std::vector<Receiver::Failure> Receiver::failures() const {
 
 std::vector<Receiver::Failure> Receiver::Laggards(double seconds) const {
   const MutexLock lock(mutex_);
-  const std::map<Address, int64_t>& settled = origin_.opened_ns;
-  const auto owes = [this, &settled](const Lane& lane) {
-    return lane.batches_done < credit_ || !settled.contains(lane.line.address);
-  };
   std::vector<Failure> laggards;
+  bool all_owe = true;
   for (const Lane& lane : lanes_) {
-    if (owes(lane) && SecondsSince(lane.heard_at.value_or(started_at_)) >= seconds)
+    const bool owes = lane.batches_done < credit_ || !origin_.opened_ns.contains(lane.line.address);
+    all_owe = all_owe && owes;
+    if (owes && SecondsSince(lane.heard_at.value_or(started_at_)) >= seconds)
       laggards.push_back({lane.line.address, TimedOut("{} made no progress for {} s",
                                                       lane.line.address.Daemon(), seconds)});
   }
-  return std::ranges::all_of(lanes_, owes) ? std::vector<Failure>() : laggards;
+  return all_owe ? std::vector<Failure>() : laggards;
 }
 
 double Receiver::SilentSeconds() const {
