@@ -15,6 +15,7 @@
 #include "common/unix_socket.h"
 #include "server/service/acceptor.h"
 #include "server/service/address.h"
+#include "server/service/connection_cutter.h"
 #include "server/service/stream_call.h"
 
 namespace chunkfeed::server {
@@ -69,6 +70,7 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
 
   ~Server() override {
     door.Stop();
+    const ConnectionCutter cutter(std::chrono::milliseconds(250));
     if (server_ != nullptr) {
       if (auto* health = server_->GetHealthCheckService()) health->Shutdown();
       server_->Shutdown(std::chrono::system_clock::now());

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 
 import grpc
 import pytest
@@ -181,15 +182,49 @@ def test_sighup_stops_it_cleanly_unless_nohup_started_it(serve):
     assert kept.status()["streams"] == []
 
 
-def test_a_frozen_client_does_not_hold_up_sigterm(serve):
-    daemon = serve(DATA, "--log-level", "debug")
-    flags = ["--server", daemon.address, "--seconds", "60", "--prefetch", "1000"]
-    with subprocess.Popen([CHUNKFEED, "probe", "wide.npy", *flags]) as client:
-        try:
-            eventually(daemon.streams)
-            client.send_signal(signal.SIGSTOP)
-            daemon.process.terminate()
-            assert daemon.process.wait(30) == 0
-        finally:
-            client.kill()
-    assert daemon.log.read_text().endswith("stopped\n")
+def stream_with_open_window(requests):
+    """The HTTP/2 of a Stream call that lets the daemon send far more than a socket holds."""
+
+    def frame(kind, flags, stream, body):
+        return len(body).to_bytes(3) + bytes([kind, flags]) + stream.to_bytes(4) + body
+
+    def counted(data, width=1):
+        return len(data).to_bytes(width) + data
+
+    headers = {
+        b":method": b"POST",
+        b":scheme": b"http",
+        b":path": b"/chunkfeed.v1.Feed/Stream",
+        b":authority": b"localhost",
+        b"content-type": b"application/grpc",
+        b"te": b"trailers",
+    }
+    window = (2**30).to_bytes(4)
+    return (
+        b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+        + frame(4, 0, 0, b"\0\4" + window)  # the window of each call
+        + frame(8, 0, 0, window)  # and of the connection
+        + frame(1, 4, 1, b"".join(b"\0" + counted(k) + counted(v) for k, v in headers.items()))
+        + frame(0, 0, 1, b"".join(b"\0" + counted(r.SerializeToString(), 4) for r in requests))
+    )
+
+
+@pytest.mark.parametrize("family", [socket.AF_INET, socket.AF_UNIX])
+def test_a_frozen_client_does_not_hold_up_sigterm(serve, pb, tmp_path, family):
+    daemon = serve(DATA, "--listen", "127.0.0.1:0", "--listen", f"unix:{tmp_path}/socket")
+    host, port = daemon.address.split(":")
+    start = {"sampling": {"dataset": {"path": "wide.npy"}}, "batch_size": 7, "index_count": 2000}
+    requests = [{"start": start}, {"indices": {"samples": [0] * 2000}}, {"credit": 1000}]
+    with socket.socket(family) as client:
+        client.connect((host, int(port)) if family == socket.AF_INET else f"{tmp_path}/socket")
+        client.sendall(stream_with_open_window(pb.StreamRequest(**each) for each in requests))
+
+        def is_full():
+            before = len(client.recv(2**24, socket.MSG_PEEK))
+            time.sleep(0.3)
+            return len(client.recv(2**24, socket.MSG_PEEK)) == before > 2**15
+
+        eventually(is_full)
+        daemon.process.terminate()
+        assert daemon.process.wait(30) == 0
+    assert daemon.log.read_text().endswith("stopped\n"), "it gave up waiting"
