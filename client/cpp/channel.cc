@@ -104,6 +104,7 @@ absl::Status Connection::Channel::Explain(const grpc::Status& status) const {
                                   : " (if it uses TLS, give tls_ca)";
   message = absl::StrReplaceAll(message, {{"failed to connect to all addresses; last error: ", ""},
                                           {"Cancelling all calls", "it is stopping"},
+                                          {"keepalive watchdog timeout", "it does not answer"},
                                           {"UNKNOWN: ", ""},
                                           {"UNAVAILABLE: ", ""}});
   return Unavailable("cannot reach {}: {}{}", Name(), message, hint);

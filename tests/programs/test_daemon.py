@@ -109,7 +109,7 @@ def test_a_killed_client_frees_all_that_it_held(serve, background):
     [
         (signal.SIGKILL, "cannot reach"),
         (signal.SIGTERM, "cannot reach"),
-        (signal.SIGSTOP, "for 2 s"),
+        (signal.SIGSTOP, "no progress for 2 s|does not answer"),  # a ping's time is up then too
     ],
 )
 def test_a_lost_daemon_is_an_error_that_names_it(serve, background, how, message):
@@ -124,7 +124,7 @@ def test_a_lost_daemon_is_an_error_that_names_it(serve, background, how, message
             daemon.process.kill()
     assert daemon.process.wait(30) == (0 if how == signal.SIGTERM else -signal.SIGKILL)
     assert client.returncode == 1
-    assert message in error
+    assert re.search(message, error)
     assert daemon.address in error
 
 
