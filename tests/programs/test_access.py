@@ -150,31 +150,36 @@ def test_a_link_that_is_swapped_mid_run_leads_nowhere_new(serve, trees, swapped)
     targets = [trees / "root/kept", trees / "allowed-not" / swapped]
     link.symlink_to(targets[0])
 
+    def point_at(target):
+        spare.symlink_to(target)
+        spare.replace(link)
+
     def swap():
         for turn in range(10**7):
-            spare.symlink_to(targets[turn % 2])
-            spare.replace(link)
+            point_at(targets[turn % 2])
             if over.wait(0.0002 * (turn % 40)):
                 return
 
-    thread = threading.Thread(target=swap)
-    thread.start()
-    command = [CHUNKFEED, "get", "inner/z", "--server", daemon.address, "-o", trees / "out.npy"]
-    outcomes = set()
-
-    def fetch():
+    def is_refused():
+        command = [CHUNKFEED, "get", "inner/z", "--server", daemon.address, "-o", trees / "out.npy"]
         result = subprocess.run(command, capture_output=True, check=False)
         assert result.returncode == 1 or (np.load(trees / "out.npy") == 1).all()
-        outcomes.add(result.returncode)
-        return outcomes == {0, 1}
+        return result.returncode == 1
 
+    thread = threading.Thread(target=swap)
+    thread.start()
     try:
         for _ in range(20):
-            fetch()
-        eventually(fetch)
+            is_refused()
+        eventually(is_refused)
     finally:
         over.set()
         thread.join()
+    # With the link at rest, since a slow daemon may never fit a whole read between two swaps.
+    point_at(targets[1])
+    assert is_refused()
+    point_at(targets[0])
+    assert not is_refused()
 
 
 @pytest.mark.parametrize("form", ["text", "json"])
