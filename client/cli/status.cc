@@ -69,11 +69,13 @@ Json StatusJson(const v1::StatusResponse& before, const v1::StatusResponse& now)
   return json;
 }
 
-// Rates come from asking twice.
+// Rates come from asking twice. An idle daemon is asked once, as a stream that began between two
+// quick answers would be listed with a rate that says nothing.
 absl::StatusOr<Json> Observe(const Server& server, const client::Address& address) {
   CF_ASSIGN_OR_RETURN(const auto connection, client::Connection::Open(server, address));
   CF_ASSIGN_OR_RETURN(const v1::StatusResponse before, connection->Status());
-  if (!before.streams().empty()) std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  if (before.streams().empty()) return StatusJson(before, before);
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
   CF_ASSIGN_OR_RETURN(const v1::StatusResponse now, connection->Status());
   return StatusJson(before, now);
 }

@@ -131,10 +131,15 @@ def test_metrics_count_each_stage(serve, tmp_path):
 def test_status_shows_each_daemon_s_streams_and_names_those_that_are_gone(serve):
     daemon, gone = serve(), serve()
     gone.kill()
+
+    def status_while_delivering():
+        now = daemon.status()
+        return now["streams"] and now["bytes_per_second"] > 0 and now
+
     flags = ["--server", daemon.address, "--seconds", "60", "--rank", "1", "--world-size", "2"]
     with subprocess.Popen([CHUNKFEED, "probe", "wide.npy", *flags]) as client:
         try:
-            status = eventually(lambda: (now := daemon.status())["streams"] and now)
+            status = eventually(status_while_delivering)
             result = run("status", "--server", f"{daemon.address},{gone.address}", status=1)
         finally:
             client.kill()
@@ -145,7 +150,6 @@ def test_status_shows_each_daemon_s_streams_and_names_those_that_are_gone(serve)
         2,
         24,
     ]
-    assert status["bytes_per_second"] > 0
     assert f"the daemon at {daemon.address}\n" in result.stdout
     assert gone.address in result.stderr
 
