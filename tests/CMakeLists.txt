@@ -28,8 +28,9 @@ function(chunkfeed_test name)
 endfunction()
 
 chunkfeed_test(unit_test
-  SOURCES common/common_test.cc server/format/parser_test.cc server/kernels/kernels_test.cc
-          server/sampling/order_test.cc fuzz/replay_test.cc fuzz/targets.cc
+  SOURCES common/common_test.cc server/format/parser_test.cc server/io/contest_test.cc
+          server/kernels/kernels_test.cc server/sampling/order_test.cc
+          fuzz/replay_test.cc fuzz/targets.cc
   LIBRARIES chunkfeed_sampling)
 
 if(CHUNKFEED_SANITIZE MATCHES fuzzer)

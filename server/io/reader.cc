@@ -9,6 +9,7 @@
 #include "absl/container/inlined_vector.h"
 #include "common/copy.h"
 #include "common/size.h"
+#include "server/io/contest.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -18,6 +19,9 @@ constexpr int64_t kMaxReadBytes = 2 * kMiB;
 
 // A gap below a page costs the device nothing, and copying it costs less than a call.
 constexpr int64_t kMaxGapBytes = 4 * kKiB - 1;
+
+// The time of a shorter read says more about the call than about its copy.
+constexpr int64_t kLeastTimedBytes = 256 * kKiB;
 
 // One call to Reader::Read. It reports when the last of its reads lets go of it.
 class Request {
@@ -91,8 +95,8 @@ struct MergedRead {
     if (count > 0) Advance(count);
   }
 
-  // Two copies, of which the second writes past the processor's cache, beat the kernel's one.
-  void CopyColdFromPageCache(int fd) {
+  // Two copies, of which the second writes past the processor's cache.
+  void StreamFromPageCache(int fd) {
     thread_local std::vector<std::byte> room(128 * kKiB);
     for (bool whole = true; whole && !into.empty();) {
       const iovec some = {room.data(),
@@ -103,6 +107,16 @@ struct MergedRead {
       Advance(count);
       whole = static_cast<size_t>(count) == some.iov_len;
     }
+  }
+
+  // The kernel's one copy is the faster on some processors, and the two on others.
+  void CopyColdFromPageCache(int fd) {
+    const int64_t bytes = end - offset;
+    if (bytes < kLeastTimedBytes) return StreamFromPageCache(fd);
+    thread_local Contest contest;
+    const Clock::time_point start = Clock::now();
+    contest.takes_second() ? CopyFromPageCache(fd) : StreamFromPageCache(fd);
+    if (into.empty()) contest.Report(SecondsSince(start) / static_cast<double>(bytes));
   }
 };
 
@@ -161,6 +175,16 @@ bool Reader::TryRead(const File& file, int64_t offset, std::span<const iovec> in
          preadv2(file.fd(), into.data(), static_cast<int>(into.size()), offset, RWF_NOWAIT) ==
              bytes &&
          file.CheckUnchanged().ok();
+}
+
+void Reader::Preload(const File& file, Done done) {
+  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_WILLNEED);
+  auto last = std::make_unique<std::byte>();
+  std::vector<Extent> extents = {{file.size() - 1, {last.get(), 1}}};
+  Read(file, std::move(extents),
+       [last = std::move(last), done = std::move(done)](absl::Status status) mutable {
+         done(std::move(status));
+       });
 }
 
 void Reader::Read(const File& file, std::vector<Extent> extents, Done done, Way way) {

@@ -48,8 +48,11 @@ class Reader {
   // Fills every extent or fails, and fails too if the file was written meanwhile.
   // Extents may come in any order and overlap in the file; neighbours are read as one.
   // The file and the memory must last until `done`, after which neither is touched.
-
   void Read(const File& file, std::vector<Extent> extents, Done done, Way way = Way::kUsual);
+
+  // Brings a small file, which is not empty, into the page cache with one request to the device.
+  // Like Read, but the kernel is free to do less.
+  void Preload(const File& file, Done done);
 
   // Fills `into` from the page cache, if that has it all and the file is unchanged. Never waits.
   bool TryRead(const File& file, int64_t offset, std::span<const iovec> into) const;

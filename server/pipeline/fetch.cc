@@ -9,6 +9,9 @@
 namespace chunkfeed::server {
 namespace {
 
+// Up to this size a device takes about as long over a whole file as over its header.
+constexpr int64_t kMostPreloadedBytes = 256 * kKiB;
+
 class FileFetch : public std::enable_shared_from_this<FileFetch> {
  public:
   FileFetch(std::shared_ptr<Assembly> assembly, FileVisits visits)
@@ -45,8 +48,24 @@ class FileFetch : public std::enable_shared_from_this<FileFetch> {
     const uint64_t version = context_.VersionOf(index_, *file);
     file_ = std::make_shared<OpenFile>(
         OpenFile{assembly_, part_, std::move(permit_), *std::move(file), version});
-    Look(nullptr, /*may_wait=*/false);
+    IsSmallSample() ? Preload() : Look(nullptr, /*may_wait=*/false);
     return absl::OkStatus();
+  }
+
+  bool IsSmallSample() const {
+    const UsualFile* usual = field_.store->Usual();
+    return usual != nullptr && usual->size == file_->file.size() &&
+           usual->size <= kMostPreloadedBytes && !context_.ReadsDirectly(usual->placement);
+  }
+
+  // Otherwise its header and its values would each be a wait for the device.
+  void Preload() {
+    engine_.reader->Preload(file_->file, [self = shared_from_this()](absl::Status status) mutable {
+      ThreadPool& workers = self->engine_.workers;
+      workers.Run([self = std::move(self), status = std::move(status)] {
+        status.ok() ? self->Look(nullptr, /*may_wait=*/false) : self->FailAll(status);
+      });
+    });
   }
 
   // Finds the chunks, or else the index that tells where they are. Metadata that the kernel

@@ -96,6 +96,25 @@ def test_what_is_no_dataset(folder, monkeypatch, dataset, error, words):
         epoch(dataset)
 
 
+def test_cold_files_of_one_size_each_go_by_their_own_header(tmp_path):
+    values = np.random.default_rng(0).random((40, 20, 700), "f4")
+    forms = [np.asarray, np.asfortranarray, lambda each: each.astype(">f4")]
+
+    def save_cold(number, array):
+        with (tmp_path / f"{number}.npy").open("wb") as file:
+            np.save(file, array)
+            file.flush()
+            os.fsync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+    for number, each in enumerate(values):
+        save_cold(number, forms[number % 3](each))
+    assert_same(epoch(tmp_path, shuffle=True), {"data": values})
+    save_cold(33, values[33].view("i4"))
+    with pytest.raises(chunkfeed.Error, match=r"33\.npy.*int32.*unlike the first file"):
+        epoch(tmp_path)
+
+
 def test_a_folder_of_npz_files(tmp_path):
     for number, values in enumerate(VALUES):
         save = [np.savez, np.savez_compressed][number % 3 == 1]

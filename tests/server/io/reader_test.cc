@@ -9,6 +9,7 @@
 #include <future>
 #include <random>
 
+#include "absl/functional/function_ref.h"
 #include "server/io/file_view.h"
 #include "tests/support/faulty_disk.h"
 #include "tests/support/files.h"
@@ -46,13 +47,19 @@ class ReaderTest : public testing::TestWithParam<std::tuple<std::string, bool>> 
     return result.get();
   }
 
-  absl::Status Read(const File& file, std::vector<Extent> extents) {
+  static absl::Status Await(absl::FunctionRef<void(Reader::Done)> start) {
     std::promise<absl::Status> done;
     auto result = done.get_future();
-    reader_->Read(file, std::move(extents), [done = std::move(done)](absl::Status status) mutable {
+    start([done = std::move(done)](absl::Status status) mutable {
       done.set_value(std::move(status));
     });
     return result.get();
+  }
+
+  absl::Status Read(const File& file, std::vector<Extent> extents,
+                    Reader::Way way = Reader::Way::kUsual) {
+    return Await(
+        [&](Reader::Done done) { reader_->Read(file, std::move(extents), std::move(done), way); });
   }
 
   const test::Scratch scratch_;
@@ -87,6 +94,34 @@ TEST_P(ReaderTest, FillsAnyExtentsFromAPartlyCachedFile) {
                   std::string_view(content_).substr(extent.offset, extent.into.size()));
     }
   }
+}
+
+// Enough reads for each way of copying to have its turns.
+TEST_P(ReaderTest, FillsColdMemory) {
+  const File file = Must(root_.OpenFile("file"));
+  fsync(file.fd());
+  std::mt19937 random(7);
+  for (int turn = 0; turn < 48; ++turn) {
+    if (turn == 40) posix_fadvise(file.fd(), 2 << 20, 0, POSIX_FADV_DONTNEED);
+    std::vector<std::byte> first(300'000 + random() % 1000);
+    std::vector<std::byte> second(random() % 100'000);
+    const auto at = static_cast<int64_t>(random() % 5'000'000);
+    const int64_t next = at + std::ssize(first) + 100;
+    ASSERT_EQ(Read(file, {{at, first}, {next, second}}, Reader::Way::kCold), absl::OkStatus());
+    ASSERT_TRUE(AsText(first) == std::string_view(content_).substr(at, first.size()));
+    ASSERT_TRUE(AsText(second) == std::string_view(content_).substr(next, second.size()));
+  }
+}
+
+TEST_P(ReaderTest, PreloadsAFileOrSaysWhyNot) {
+  test::WriteFile(scratch_ / "small", content_.substr(0, 50'000));
+  const File file = Must(root_.OpenFile("small"));
+  fsync(file.fd());
+  posix_fadvise(file.fd(), 0, 0, POSIX_FADV_DONTNEED);
+  const auto preload = [&](Reader::Done done) { reader_->Preload(file, std::move(done)); };
+  EXPECT_EQ(Await(preload), absl::OkStatus());
+  fs::resize_file(scratch_ / "small", 100);
+  EXPECT_THAT(MessageOf(Await(preload)), HasSubstr("cut short?"));
 }
 
 TEST_P(ReaderTest, FailsAtTheEndOfTheFile) {
