@@ -47,6 +47,20 @@ def eventually(condition, seconds=30):
     return result
 
 
+def freeze(pid):
+    """SIGSTOP goes to one thread, and the others run on until that one gets a core."""
+    os.kill(pid, signal.SIGSTOP)
+
+    def has_stopped():
+        try:
+            stats = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+        except OSError:  # a thread has ended
+            return False
+        return all(stat.rpartition(") ")[2][0] == "T" for stat in stats)
+
+    eventually(has_stopped)
+
+
 def private_daemons(job):
     """Those of the processes that were given `job` as SLURM_JOB_ID."""
     found = []
@@ -76,6 +90,12 @@ class Daemon:
         with self.log.open("w") as output:
             self.process = subprocess.Popen([*self.command, *flags], stderr=output, **self.options)
         self.address = self.logged(r'listening on ([^\s"]+)["\n]')[1]
+
+    def send(self, how):
+        if how == signal.SIGSTOP:
+            freeze(self.process.pid)
+        else:
+            self.process.send_signal(how)
 
     def kill(self):
         self.process.kill()

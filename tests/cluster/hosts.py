@@ -43,7 +43,7 @@ class Loopback:
 
     def connect(self, daemon, connected):
         """Freezing is as near as it gets."""
-        daemon.process.send_signal(signal.SIGCONT if connected else signal.SIGSTOP)
+        daemon.send(signal.SIGCONT if connected else signal.SIGSTOP)
 
 
 @contextlib.contextmanager

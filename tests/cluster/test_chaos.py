@@ -83,9 +83,9 @@ def test_no_rank_notices_what_happens_to_the_daemons(cluster, serve, tmp_path):
             daemons[index].start()
             await_use(index)
 
-        daemons[0].process.send_signal(signal.SIGSTOP)
+        daemons[0].send(signal.SIGSTOP)
         go_on()
-        daemons[0].process.send_signal(signal.SIGCONT)
+        daemons[0].send(signal.SIGCONT)
         await_use(0)
 
         cluster[1].connect(daemons[1], False)

@@ -116,7 +116,7 @@ def test_a_lost_daemon_is_an_error_that_names_it(serve, background, how, message
     daemon = serve()
     client = background("wide.npy", "--server", daemon.address, "--timeout", "2")
     eventually(daemon.streams)
-    daemon.process.send_signal(how)
+    daemon.send(how)
     try:
         error = client.communicate(timeout=30)[1]
     finally:

@@ -52,10 +52,10 @@ def test_a_lost_daemon_is_replaced_and_a_returning_one_used(daemons, tmp_path, c
     trainer = Trainer(tmp_path / "0/a", [daemon.address for daemon in daemons], timeout=8)
     for daemon in daemons:
         trainer.take(7)
-        daemon.process.send_signal(how)
+        daemon.send(how)
         trainer.take(60)
         if how == signal.SIGSTOP:
-            daemon.process.send_signal(signal.SIGCONT)
+            daemon.send(signal.SIGCONT)
         else:
             assert daemon.process.wait() == (0 if how == signal.SIGTERM else -how)
             daemon.start()
@@ -96,7 +96,7 @@ def test_with_all_daemons_gone_the_error_comes_in_time_and_names_them(daemons, t
     trainer = Trainer(tmp_path / "0/a", addresses, timeout=3)
     trainer.take(3)
     for daemon in daemons:
-        daemon.process.send_signal(how)
+        daemon.send(how)
     start = time.monotonic()
     with pytest.raises(chunkfeed.Error, match=".*".join(addresses)):
         trainer.take(20)

@@ -7,11 +7,12 @@ import time
 
 import numpy as np
 import pytest
-from conftest import DATA, eventually, flip, private_daemons, python
+from conftest import DATA, REPOSITORY, eventually, flip, private_daemons, python
 
 import chunkfeed
 
 WIDE = DATA / "wide.npy"
+TESTS = REPOSITORY / "tests"
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ def test_a_daemon_that_stays_away_is_an_error_that_names_it(daemon, how):
     loader = chunkfeed.Loader("a.npy", server=daemon.address, batch_size=4, prefetch=1, timeout=1)
     batches, taken = iter(loader), []
     taken.append(next(batches))
-    daemon.process.send_signal(how)
+    daemon.send(how)
     with pytest.raises(chunkfeed.Error, match=daemon.address):
         taken.extend(batches)
     assert loader.state_dict()["position"] == 4 * len(taken)
@@ -104,26 +105,27 @@ def test_a_daemon_that_stays_away_is_an_error_that_names_it(daemon, how):
 )
 def test_ctrl_c_ends_a_wait_during_which_other_threads_run(daemon, wait):
     code = f"""
-        import os, signal, sys, threading, chunkfeed
+        import os, signal, sys, threading, chunkfeed, conftest
         signal.signal(signal.SIGINT, signal.default_int_handler)
         server, process = sys.argv[1], int(sys.argv[2])
         options = dict(server=server, batch_size=4, prefetch=1, timeout=1000)
         loader = chunkfeed.Loader("a.npy", **options)
         batches = iter(loader)
-        os.kill(process, signal.SIGSTOP)
-        threading.Timer(0.1, lambda: (loader.stats(), os.kill(os.getpid(), signal.SIGINT))).start()
+        conftest.freeze(process)
+        timer = threading.Timer(0.1, lambda: (loader.stats(), os.kill(os.getpid(), signal.SIGINT)))
         try:
+            timer.start()
             {wait}
         except KeyboardInterrupt:
             os.kill(process, signal.SIGCONT)
             print(len(list(loader)))
     """
-    assert python(code, daemon.address, daemon.process.pid).stdout == "12\n"
+    assert python(code, daemon.address, daemon.process.pid, cwd=TESTS).stdout == "12\n"
 
 
 def test_a_signal_handler_can_save_the_state_during_a_wait(daemon):
     code = """
-        import os, signal, sys, chunkfeed
+        import signal, sys, chunkfeed, conftest
         loader = chunkfeed.Loader("a.npy", server=sys.argv[1], batch_size=4, prefetch=1)
         taken = 0
         def save(*_):
@@ -133,10 +135,10 @@ def test_a_signal_handler_can_save_the_state_during_a_wait(daemon):
         signal.signal(signal.SIGALRM, save)
         for batch in loader:
             taken += 1
-            os.kill(int(sys.argv[2]), signal.SIGSTOP)
+            conftest.freeze(int(sys.argv[2]))
             signal.setitimer(signal.ITIMER_REAL, 0.3)
     """
-    assert python(code, daemon.address, daemon.process.pid).stdout == "True\n"
+    assert python(code, daemon.address, daemon.process.pid, cwd=TESTS).stdout == "True\n"
 
 
 def test_a_forked_child_keeps_its_arrays_and_cannot_use_the_loader(job):

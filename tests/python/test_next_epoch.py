@@ -118,8 +118,8 @@ def test_a_stall_between_epochs_is_forgotten(tmp_path, serve):
     loader = chunkfeed.Loader("a.npy", batch_size=30, prefetch=8, timeout=1, server=daemon.address)
     batches = iter(loader)
     next(batches)
-    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.send(signal.SIGSTOP)
     assert len(list(batches)) == 7
     time.sleep(1.5)
-    daemon.process.send_signal(signal.SIGCONT)
+    daemon.send(signal.SIGCONT)
     assert len(list(loader)) == 8
