@@ -128,6 +128,7 @@ class Fleet final : public Daemons {
     int strikes = 0;                         // losses in quick succession
     absl::Status problem;                    // the latest
     std::optional<bool> told_of_loss;        // since it was last up; false for a refusal
+    std::optional<uint64_t> judged_by;       // the content that counted when the problem arose
 
     std::jthread asker;
 
@@ -223,7 +224,7 @@ class Fleet final : public Daemons {
     member.asker = std::jthread(
         [this, &member, probation, tries = member.strikes](const std::stop_token& stop) mutable {
           const InterruptScope scope([&stop] { return stop.stop_requested(); });
-          for (; Pause(stop, tries, probation); ++tries) {
+          for (; Pause(member, stop, tries, probation); ++tries) {
             const absl::Status status = Ask(member, stop);
             if (status.ok()) return;
             probation = IsLoss(status) ? 0 : kRefusedSeconds;
@@ -232,15 +233,13 @@ class Fleet final : public Daemons {
   }
 
   // Probation ends early if no other daemon is left, or they have all gone over to new data.
-  bool Pause(const std::stop_token& stop, int tries, double probation) const {
+  bool Pause(const Member& member, const std::stop_token& stop, int tries, double probation) const {
     const Clock::time_point start = Clock::now();
-    std::optional<uint64_t> content;
     const double backoff = tries == 0 ? 0 : BackoffSeconds(tries, server_.timeout_seconds);
     do {
       const MutexLock lock(mutex_);
-      if (!content) content = standard_.content_hash;
-      if (SecondsSince(start) >=
-          std::max(backoff, CountUp() > 0 && content == standard_.content_hash ? probation : 0))
+      const bool holds = CountUp() > 0 && member.judged_by == standard_.content_hash;
+      if (SecondsSince(start) >= std::max(backoff, holds ? probation : 0))
         return !stop.stop_requested();
     } while (Nap(stop, kInterruptTick));
     return false;
@@ -292,6 +291,7 @@ class Fleet final : public Daemons {
   // The user hears once of a loss, and once of a refusal.
   void NoteProblem(Member& member, absl::Status problem) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     member.problem = std::move(problem);
+    member.judged_by = standard_.content_hash;
     if (!begun_ || CountUp() == 0 ||
         std::exchange(member.told_of_loss, IsLoss(member.problem)) == IsLoss(member.problem))
       return;
