@@ -27,14 +27,15 @@ function(chunkfeed_test name)
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED data)
 endfunction()
 
+set(fuzz_targets fuzz/targets.cc ../server/parquet/dictionary_runs.cc)
 chunkfeed_test(unit_test
   SOURCES common/common_test.cc server/format/parser_test.cc server/io/contest_test.cc
           server/kernels/kernels_test.cc server/sampling/order_test.cc
-          fuzz/replay_test.cc fuzz/targets.cc
+          fuzz/replay_test.cc ${fuzz_targets}
   LIBRARIES chunkfeed_sampling)
 
 if(CHUNKFEED_SANITIZE MATCHES fuzzer)
-  add_executable(fuzzer fuzz/main.cc fuzz/targets.cc)
+  add_executable(fuzzer fuzz/main.cc ${fuzz_targets})
   target_link_libraries(fuzzer PRIVATE chunkfeed_format -fsanitize=fuzzer)
 endif()
 

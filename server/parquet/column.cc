@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "server/parquet/arrow_reader.h"
+#include "server/parquet/page_sieve.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -37,17 +38,19 @@ Out Convert(const Stored& value) {
 }
 
 template <typename Physical, typename Out = Physical::c_type>
-int64_t ReadAll(parquet::ColumnReader& untyped, std::span<const std::byte> null_fill,
-                std::span<std::byte> output) {
+int64_t ReadAll(parquet::ColumnReader& untyped, PageSieve& sieve,
+                std::span<const std::byte> null_fill, std::span<std::byte> output) {
   using Stored = Physical::c_type;
   auto& reader = static_cast<parquet::TypedColumnReader<Physical>&>(untyped);
   std::array<int16_t, kStep> levels;
   std::array<Stored, kStep> values;
   const auto rows = static_cast<int64_t>(output.size() / sizeof(Out));
   for (int64_t row = 0, count = 0; row < rows; row += count) {
+    row += static_cast<int64_t>(sieve.Advance(reader, output.subspan(row * sizeof(Out))) /
+                                sizeof(Out));
+    if (row == rows) break;
     int64_t present = 0;
     std::byte* to = &output[row * sizeof(Out)];
-
     const bool in_place =
         std::is_same_v<Out, Stored> && reinterpret_cast<uintptr_t>(to) % sizeof(Out) == 0;
     count = reader.ReadBatch(std::min(kStep, rows - row), levels.data(), nullptr,
@@ -95,12 +98,13 @@ int64_t ArrowReader::Decode(const ParquetEncoding& encoding, int compression,
   properties.set_page_checksum_verification(true);
   const auto input = std::make_shared<arrow::io::BufferReader>(std::make_shared<arrow::Buffer>(
       reinterpret_cast<const uint8_t*>(stored.data()), std::ssize(stored)));
-  const auto reader = parquet::ColumnReader::Make(
-      &column,
+  auto pages = std::make_unique<PageSieve>(
       parquet::PageReader::Open(input, std::ssize(output) / encoding.item_bytes,
                                 static_cast<arrow::Compression::type>(compression), properties,
                                 column, encoding.always_compressed),
-      &pool);
+      encoding);
+  PageSieve& sieve = *pages;
+  const auto reader = parquet::ColumnReader::Make(&column, std::move(pages), &pool);
   const auto read = [&] {
     switch (physical) {
       case Type::BOOLEAN:
@@ -122,7 +126,7 @@ int64_t ArrowReader::Decode(const ParquetEncoding& encoding, int compression,
                                           : ReadAll<parquet::Int32Type, int64_t>;
     }
   }();
-  return read(*reader, null_fill, output);
+  return read(*reader, sieve, null_fill, output);
 }
 
 }  // namespace chunkfeed::server

@@ -3,6 +3,7 @@
 #include <blosc.h>
 
 #include <array>
+#include <numeric>
 #include <utility>
 
 #include "common/frame.h"
@@ -10,6 +11,7 @@
 #include "server/format/npy.h"
 #include "server/format/zarr_group.h"
 #include "server/format/zarr_store.h"
+#include "server/parquet/dictionary_runs.h"
 
 namespace chunkfeed::fuzz {
 namespace {
@@ -116,6 +118,20 @@ void Blosc(std::string_view input) {
   CF_CHECK(blosc_decompress_ctx(input.data(), theirs.data(), bytes, 1) < 0 || ours == theirs);
 }
 
+// A count of values, one of entries, and a Parquet page's indices. Each entry is its own number.
+void Runs(std::string_view input) {
+  if (input.size() < 2) return;
+  std::vector<uint32_t> values(3 * static_cast<size_t>(static_cast<uint8_t>(input[0])), UINT32_MAX);
+  std::vector<uint32_t> entries(static_cast<uint8_t>(input[1]));
+  std::iota(entries.begin(), entries.end(), 0);
+  const Bytes runs = AsBytes(input.substr(2));
+  server::AreAllPresent(runs, std::ssize(values));
+  if (!server::LookUpAll(runs, std::as_bytes(std::span(entries)), 4,
+                         std::as_writable_bytes(std::span(values))))
+    return;
+  for (const uint32_t value : values) CF_CHECK(value < entries.size());
+}
+
 // The first byte says how the rest is scattered.
 void Frames(std::string_view input) {
   if (input.empty()) return;
@@ -136,6 +152,7 @@ constexpr auto kTargets = std::to_array<Target>({{"npy", Npy},
                                                  {"metadata", Metadata},
                                                  {"shard", Shard},
                                                  {"blosc", Blosc},
+                                                 {"runs", Runs},
                                                  {"frames", Frames}});
 
 }  // namespace

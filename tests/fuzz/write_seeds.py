@@ -74,6 +74,7 @@ def seeds():
             for dtype in ("i2", "i4", "i8")
         ],
         "shard": [bytes(range(12)) + index],
+        "runs": [b"\x0c\x08\x03\x08\x05\x09" + bytes(range(12)), b"\x02\x01\x00\x0c"],
         "frames": [b"\x02\x12\x04\x08\x01\x20\x03\x7a\x03abc", b"\x09\x7a\x01x\x1a\x00"],
     }
 

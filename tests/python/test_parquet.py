@@ -63,6 +63,59 @@ def test_every_type(tmp_path, options):
     np.testing.assert_array_equal(chunkfeed.read(tmp_path / "table", "D"), times["D"], strict=True)
 
 
+def paged_column(rng, dtype, distinct):
+    """Stretches of packed indices, of repeats and with nulls, over many pages."""
+    values = rng.integers(-(2**31), 2**31, distinct).astype(dtype)
+    repeats = np.repeat(rng.choice(values, 300), rng.integers(1, 40, 300))
+    column = np.concatenate([values, repeats, rng.choice(values, int(rng.integers(3000, 4000)))])
+    return column, np.isin(np.arange(len(column)), rng.integers(0, len(column), 4))
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("dtype", ["i4", "f4", "i8", "f8"])
+def test_pages_of_each_width_and_kind_in_one_column(tmp_path, version, dtype):
+    rng = np.random.default_rng([int(version[0]), *dtype.encode()])
+    for bits in range(0, 20, 1 if dtype == "i4" else 3):
+        values, null = paged_column(rng, dtype, 2**bits)
+        required = pa.field("required", pa.from_numpy_dtype(values.dtype), nullable=False)
+        table = pa.table({"full": values, "holes": pa.array(values, mask=null)})
+        pq.write_table(
+            table.append_column(required, [values]),
+            path := tmp_path / f"{bits}.parquet",
+            data_page_version=version,
+            max_rows_per_page=int(rng.integers(300, 3000)),
+            # A dictionary that is full is followed by plain pages.
+            dictionary_pagesize_limit=2000 if bits in (9, 12) else 2**24,
+        )
+        wanted = {"full": values, "holes": np.where(null, 7, values), "required": values}
+        assert_same(epoch(path, 2**16, fill_nulls={"holes": 7}), wanted)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_a_damaged_page_without_a_checksum_gives_an_error_or_what_pyarrow_gives(
+    tmp_path, serve, version
+):
+    rng = np.random.default_rng(0)
+    values = np.repeat(rng.integers(0, 5, 40, "i4"), rng.integers(1, 12, 40))
+    options = {"compression": "none", "write_statistics": False, "max_rows_per_page": 90}
+    pq.write_table(pa.table({"a": values}), tmp_path / "a", data_page_version=version, **options)
+    whole = (tmp_path / "a").read_bytes()
+    stored = pq.read_metadata(tmp_path / "a").row_group(0).column(0).total_compressed_size
+    outcomes, server = set(), serve(tmp_path).address
+    for at in range(4, 4 + stored):
+        damaged = bytearray(whole)
+        damaged[at] ^= 1 << int(rng.integers(8))
+        (path := tmp_path / str(at)).write_bytes(damaged)
+        try:
+            got = chunkfeed.read(path.name, "a", server)
+        except chunkfeed.Error:
+            outcomes.add("error")
+            continue
+        np.testing.assert_array_equal(got, pq.read_table(path)["a"], err_msg=f"byte {at}")
+        outcomes.add("values")
+    assert outcomes == {"error", "values"}
+
+
 def test_the_times_that_spark_writes(tmp_path):
     times = np.array(["1700-01-01T00:00:01", "2200-05-06"], "M8[ns]")
     pq.write_table(pa.table({"t": times}), tmp_path / "a", use_deprecated_int96_timestamps=True)
