@@ -39,28 +39,43 @@ std::optional<FoundRows> FindRows(StreamContext& context, const Cut& cut, size_t
   return std::nullopt;
 }
 
-// A call to memcpy would cost more than so few bytes.
-void CopyShort(std::byte* to, const std::byte* from, int64_t bytes) {
-  const auto ends = [&]<int64_t kBytes> {
-    for (int64_t at = 0; at + kBytes < bytes; at += kBytes) std::memcpy(to + at, from + at, kBytes);
-    std::memcpy(to + bytes - kBytes, from + bytes - kBytes, kBytes);
-  };
-  bytes >= 16 ? ends.operator()<16>() : bytes >= 4 ? ends.operator()<4>() : ends.operator()<1>();
+// Of at least kBytes each. A call to memcpy would cost more than so few.
+template <int64_t kBytes>
+void MoveEach(std::span<const std::byte* const> rows, RowMove move) {
+  for (const std::byte* row : rows) {
+    const std::byte* from = row + move.from;
+    for (int64_t at = 0; at + kBytes < move.bytes; at += kBytes)
+      std::memcpy(move.to + at, from + at, kBytes);
+    std::memcpy(move.to + move.bytes - kBytes, from + move.bytes - kBytes, kBytes);
+    move.to += move.to_pitch;
+  }
 }
 
-// Each row is a cache miss, so many are asked for ahead.
+// Each row is a cache miss, and a walk of the page tables. Those overlap only if they are asked for
+// within a few hundred instructions, so rows are prefetched in bursts, apart from the copying:
+// their first lines two bursts ahead, and the others one.
 void CopyRows(const FoundRows& found, size_t first, size_t count, std::span<const RowMove> moves) {
-  constexpr size_t kAhead = 40;
-  const int64_t bytes = found.row_bytes;
-  for (size_t i = 0; i < count; ++i) {
-    if (first + i + kAhead < found.rows.size()) {
-      const std::byte* later = found.rows[first + i + kAhead];
-      for (int64_t at = 0; at < std::min<int64_t>(bytes, 256); at += 64)
-        __builtin_prefetch(later + at, 0, 2);
-      __builtin_prefetch(later + bytes - 1, 0, 2);
+  constexpr size_t kBurst = 32;
+  const int64_t last = std::min<int64_t>(found.row_bytes, 256) - 1;
+  for (size_t done = 0; done < count; done += kBurst) {
+    const auto now = found.rows.subspan(first + done, std::min(kBurst, count - done));
+    const auto ahead = [&](size_t rows) {
+      const size_t end = std::min(first + done + now.size() + rows, found.rows.size());
+      return found.rows.first(end).subspan(first + done == 0 ? 0
+                                                             : std::min(first + done + rows, end));
+    };
+    for (const std::byte* row : ahead(2 * kBurst)) __builtin_prefetch(row, 0, 2);
+    for (const std::byte* row : ahead(kBurst)) {
+      for (int64_t at = 64; at < last; at += 64) __builtin_prefetch(row + at, 0, 2);
+      __builtin_prefetch(row + last, 0, 2);
     }
-    for (const RowMove& move : moves)
-      CopyShort(move.to + i * move.to_pitch, found.rows[first + i] + move.from, move.bytes);
+    for (RowMove move : moves) {
+      move.to += done * move.to_pitch;
+      (move.bytes >= 32   ? MoveEach<32>
+       : move.bytes >= 16 ? MoveEach<16>
+       : move.bytes >= 4  ? MoveEach<4>
+                          : MoveEach<1>)(now, move);
+    }
   }
 }
 
