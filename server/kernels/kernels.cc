@@ -223,6 +223,7 @@ namespace chunkfeed::server {
 
 HWY_EXPORT(Find);
 HWY_EXPORT(TransposeAny);
+HWY_EXPORT(TransposeAnyRows);
 
 Kernel FindKernel(Operation operation, const ElementType& from, const ElementType& to) {
   Kernel found = nullptr;
@@ -233,6 +234,11 @@ Kernel FindKernel(Operation operation, const ElementType& from, const ElementTyp
 void Transpose(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch,
                int64_t rows, int64_t columns, int64_t item_bytes) {
   HWY_DYNAMIC_DISPATCH(TransposeAny)(from, from_pitch, to, to_pitch, rows, columns, item_bytes);
+}
+
+void TransposeRows(std::span<const std::byte* const> from, int64_t first, std::byte* to,
+                   int64_t to_pitch, int64_t columns, int64_t item_bytes) {
+  HWY_DYNAMIC_DISPATCH(TransposeAnyRows)(from, first, to, to_pitch, columns, item_bytes);
 }
 
 }  // namespace chunkfeed::server

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "server/format/packing.h"
 
@@ -37,5 +38,10 @@ Kernel FindKernel(Operation operation, const ElementType& from, const ElementTyp
 // to[column][row] = from[row][column], for elements of 1, 2, 4 or 8 bytes. Pitches are in bytes.
 void Transpose(const std::byte* from, int64_t from_pitch, std::byte* to, int64_t to_pitch,
                int64_t rows, int64_t columns, int64_t item_bytes);
+
+// The same for rows that lie anywhere, from column `first` on. It prefetches the columns that
+// follow.
+void TransposeRows(std::span<const std::byte* const> from, int64_t first, std::byte* to,
+                   int64_t to_pitch, int64_t columns, int64_t item_bytes);
 
 }  // namespace chunkfeed::server

@@ -123,7 +123,7 @@ std::unique_ptr<const Bundle> Bundle::Plan(const Sampling& sampling,
              : nullptr;
 }
 
-void Bundle::Weave(const std::byte* columns, MutableBytes records) const {
+void Bundle::Weave(std::span<const std::byte* const> columns, MutableBytes records) const {
   const int64_t pitch = record_bytes();
   const int64_t rows = std::ssize(records) / pitch;
   std::vector<int64_t> edges;
@@ -137,15 +137,14 @@ void Bundle::Weave(const std::byte* columns, MutableBytes records) const {
     // Neighbours of one width are a matrix.
     for (size_t first = 0, end = 1; end < edges.size(); first = end++) {
       const int64_t width = edges[end] - edges[first];
-      const std::byte* from = columns + edges[first] * rows + row * width;
       if (width > 8 || !std::has_single_bit<uint64_t>(width)) {
         for (int64_t i = 0; i < count; ++i)
-          std::memcpy(&tile[i * pitch + edges[first]], from + i * width, width);
+          std::memcpy(&tile[i * pitch + edges[first]], columns[first] + (row + i) * width, width);
         continue;
       }
       while (end + 1 < edges.size() && edges[end + 1] - edges[end] == width) ++end;
-      Transpose(from, rows * width, &tile[edges[first]], pitch, static_cast<int64_t>(end - first),
-                count, width);
+      TransposeRows(columns.subspan(first, end - first), row, &tile[edges[first]], pitch, count,
+                    width);
     }
     CopyCold(&records[row * pitch], Bytes(tile).first(count * pitch));
   }

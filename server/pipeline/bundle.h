@@ -27,8 +27,8 @@ struct Bundle {
   std::vector<int64_t> offsets;
   bool has(size_t index) const { return offsets[index] >= 0; }
 
-  // Fills `records` from as many rows of each field, which lie field after field in `columns`.
-  void Weave(const std::byte* columns, MutableBytes records) const;
+  // Fills `records` from as many rows of each field, which begin at `columns`, in order.
+  void Weave(std::span<const std::byte* const> columns, MutableBytes records) const;
 
   // For each field in it, a view of whole rows. Sample n of `every_row` is stored row n.
   std::vector<View> row_views;

@@ -39,6 +39,23 @@ std::vector<ChunkRef> ChunkCache::Find(Claimant& claimant, size_t field,
   return chunks;
 }
 
+std::optional<ChunkCache::Key> ChunkCache::KeyOf(const Claimant& claimant, Name name) {
+  const MutexLock lock(mutex_);
+  const auto claim = claimant.claims_.find(name);
+  if (claim == claimant.claims_.end()) return std::nullopt;
+  return claim->second.entry->key;
+}
+
+ChunkRef ChunkCache::Peek(const Key& key) {
+  const MutexLock lock(mutex_);
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return nullptr;
+  const Entry& entry = *found->second;
+  if (entry.chunk != nullptr && entry.claimants.empty())
+    unclaimed_.splice(unclaimed_.end(), unclaimed_, entry.unclaimed);
+  return entry.chunk;
+}
+
 std::shared_ptr<const ChunkTable> ChunkCache::Table(Claimant& claimant, size_t field, int64_t begin,
                                                     int64_t end, ShapeView strides, bool fresh) {
   const MutexLock lock(mutex_);

@@ -88,6 +88,12 @@ class ChunkCache {
   // This spares opening its file to learn the key.
   std::vector<ChunkRef> Find(Claimant& claimant, size_t field, std::span<const Visit> visits);
 
+  // The key of a chunk that the stream has claimed, whether or not it is there yet.
+  std::optional<Key> KeyOf(const Claimant& claimant, Name name);
+
+  // A chunk that is there, for one use and without a claim, or null.
+  ChunkRef Peek(const Key& key);
+
   // The whole chunks with these `strides` that the stream has claimed for positions from
   // `begin` on, and now claims until `end`. With `fresh` it is made anew, and has any latecomers.
   std::shared_ptr<const ChunkTable> Table(Claimant& claimant, size_t field, int64_t begin,

@@ -19,11 +19,9 @@ struct OpenFile {
   StreamContext& context() const { return assembly->context(); }
   Engine& engine() const { return context().engine; }
   const Field& field() const { return context().field(part.target.field); }
-  const FieldPlan& plan() const { return context().plans[part.target.field]; }
 
   ChunkCache::Key KeyOf(int64_t number) const {
-    return {field().identity + context().key_salt + (number < 0 ? 0 : plan().selection_hash),
-            version, number};
+    return context().KeyOf(part.target.field, version, number);
   }
 
   void Fail(const Visit& visit, const absl::Status& status) const {

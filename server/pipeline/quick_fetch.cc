@@ -15,14 +15,14 @@ class QuickFetcher {
         context_(assembly.context()),
         part_(part),
         field_(context_.field(part.target.field)),
+        for_others_(context_.KeepsForOthers(part)),
         gatherer_(part) {}
 
   bool suits() const {
     return part_.destination != nullptr && !context_.plans[part_.target.field].keeps &&
            field_.shared_index_bytes == 0 && field_.chunk_bytes() <= kRoomBytes / 4 &&
            context_.source(part_.target.field).view.elements() * field_.type.bytes * 2 >=
-               field_.chunk_bytes() &&
-           !context_.KeepsForOthers(part_);
+               field_.chunk_bytes();
   }
 
   // Whatever is unusual or wrong is left for Fetch to meet.
@@ -31,6 +31,7 @@ class QuickFetcher {
     const Visit& visit = *visits.visits[0];
     const std::optional<File> file = context_.TryOpenFile(part_.target.field, visits.file);
     if (!file) return false;
+    if (for_others_) return TakeCached(*file, visit);
     const UsualFile* usual = field_.store->Usual();
     if (usual != nullptr && usual->size == file->size() &&
         Load(*file, usual->placement, usual->front, visit))
@@ -50,6 +51,18 @@ class QuickFetcher {
   }
 
  private:
+  bool TakeCached(const File& file, const Visit& visit) {
+    const size_t index = part_.target.field;
+    const ChunkRef chunk = context_.engine.cache.Peek(
+        context_.KeyOf(index, context_.VersionOf(index, file), visit.chunk));
+    if (chunk == nullptr || chunk->cover ||
+        !gatherer_.Gather(visit, chunk->buffer.bytes().data(), chunk->strides).ok())
+      return false;
+    context_.NoteNeeded(index, visit.chunk);
+    assembly_.Finish();
+    return true;
+  }
+
   bool Load(const File& file, const Placement& place, std::string_view front, const Visit& visit) {
     thread_local std::vector<std::byte> memory(kRoomBytes);
     const CodecChain& codecs = field_.CodecsOf(place);
@@ -97,6 +110,7 @@ class QuickFetcher {
   StreamContext& context_;
   const Part& part_;
   const Field& field_;
+  const bool for_others_;  // so it is for Fetch to load the chunks
   Gatherer gatherer_;
   const Clock::time_point start_ = Clock::now();
   int64_t bytes_read_ = 0;

@@ -4,7 +4,7 @@
 
 namespace chunkfeed::server {
 
-// Does what Fetch would for small files that the page cache has and only one visit wants, where
+// Does what Fetch would for small files that a cache has and only one visit wants, where
 // its queues and buffers would cost more than the bytes. It returns the others. Call on a worker.
 std::vector<FileVisits> QuickFetch(Assembly& assembly, std::vector<FileVisits> files);
 

@@ -49,6 +49,12 @@ class StreamContext : public std::enable_shared_from_this<StreamContext> {
   // For the cache's keys. Where the stamp cannot be trusted, no other stream has the same.
   uint64_t VersionOf(size_t field_index, const File& file) const;
 
+  // Of a chunk, or of a file's index if `number` is negative.
+  ChunkCache::Key KeyOf(size_t index, uint64_t version, int64_t number) const {
+    const uint64_t selection = number < 0 || is_bundle(index) ? 0 : plans[index].selection_hash;
+    return {field(index).identity + key_salt + selection, version, number};
+  }
+
   // Whether the page cache could not hold the stream's data, going by this chunk's compression.
   bool ReadsDirectly(const Placement& placement) const;
 

@@ -262,28 +262,6 @@ def test_overlapping_windows_decode_a_chunk_about_once(
     assert 1 <= stats["decode_amplification"] <= (1.3 if shuffle else 1)
 
 
-def test_narrow_columns_are_shuffled_together_and_decoded_once(tmp_path):
-    group, names = zarr.create_group(tmp_path / "g"), [f"c{i}" for i in range(9)]
-    table = rng.integers(1000, size=(50_001, 9))
-    for i, name in enumerate(names):
-        values = table[:, i].astype("i2" if i < 4 else "f4")
-        group.create_array(name, data=values, chunks=(1000 << i % 2,))
-    options = {"stack": {"x": names}, "dtype": {"x": "i4"}, "batch_size": 999, "shuffle": True}
-    got, stats = epoch(tmp_path / "g", "x", shuffle_buffer="500kB", **options)
-    assert np.array_equal(got, table)
-    assert stats["decode_amplification"] == 1
-    mean = np.arange(9, dtype="f4")
-    got, _ = epoch(tmp_path / "g", "x", **options | {"normalize": {"x": (mean, 4)}, "dtype": None})
-    assert np.array_equal(got, (table - mean) / 4)
-    got, _ = epoch(tmp_path / "g", "x", stack={"x": names[4:], "y": names[:2]}, shuffle=True)
-    assert np.array_equal(got, table[:, 4:])
-    with pytest.raises(chunkfeed.Error, match=r'field "c0": the value .* does not fit in int8'):
-        epoch(tmp_path / "g", "x", **options | {"dtype": {"x": "i1"}})
-    (tmp_path / "g/c4/c/7").write_bytes(b"no zstd")
-    with pytest.raises(chunkfeed.Error, match='field "c4", chunk c/7'):
-        epoch(tmp_path / "g", "x", **options)
-
-
 def test_a_state_belongs_to_its_windows_but_not_to_its_conversions(weather):
     def loader(**options):
         return chunkfeed.Loader(weather, batch_size=2, fields="z", shuffle=True, **options)

@@ -102,6 +102,15 @@ TEST_P(Kernels, TransposeAnyShape) {
     }
     Transpose(from.data(), from_pitch, got.data(), (rows + 1) * item, rows, columns, item);
     ASSERT_TRUE(got == wanted) << rows << " by " << columns << " of " << item;
+
+    std::vector<const std::byte*> starts;
+    for (int64_t row = 0; row < rows; ++row) starts.push_back(&from[row * from_pitch]);
+    std::ranges::fill(got, std::byte{0});
+    const int64_t pitch = (rows + 1) * item;
+    const auto cut = static_cast<int64_t>(random() % columns);
+    TransposeRows(starts, 0, got.data(), pitch, cut, item);
+    TransposeRows(starts, cut, &got[cut * pitch], pitch, columns - cut, item);
+    ASSERT_TRUE(got == wanted) << rows << " by " << columns << " of " << item << ", cut at " << cut;
   }
 }
 

@@ -93,20 +93,24 @@ TEST(Stream, SendsLargeSamplesStraightFromACacheThatHoldsThemAll) {
 }
 
 TEST(Stream, NeverServesARewrittenChunkFromTheCache) {
-  const Scratch scratch;
-  scratch.Copy("rows.zarr");
-  Harness harness({64 * kMiB, 32 * kMiB, 2}, 0, scratch.path());
-  harness.Run({"rows.zarr"});
-  LetFileClockTick();
-  const auto modified = std::filesystem::last_write_time(scratch / "rows.zarr/c/0/0");
-  WriteFile(scratch / "rows.zarr/c/0/0", ReadFile(scratch / "rows.zarr/c/1/0"));
-  std::filesystem::last_write_time(scratch / "rows.zarr/c/0/0", modified);
-  TrueDataset truth = Truth("rows.zarr");
-  std::string& bytes = truth["data"].bytes;
-  bytes.replace(0, 32 * kKiB, bytes.substr(32 * kKiB, 32 * kKiB));
-  Consumer consumer = Must(harness.Open({"rows.zarr"}));
-  ASSERT_EQ(consumer.TakeAll(), absl::OkStatus());
-  EXPECT_TRUE(consumer.Matches(truth));
+  for (const auto& [dataset, chunk_bytes] :
+       {std::pair<std::string, size_t>{"rows.zarr", 32 * kKiB}, {"one_each.zarr", kKiB}}) {
+    const Scratch scratch;
+    scratch.Copy(dataset);
+    Harness harness({64 * kMiB, 32 * kMiB, 2}, 0, scratch.path());
+    harness.Run({dataset});
+    LetFileClockTick();
+    const auto first = scratch / (dataset + "/c/0/0");
+    const auto modified = std::filesystem::last_write_time(first);
+    WriteFile(first, ReadFile(scratch / (dataset + "/c/1/0")));
+    std::filesystem::last_write_time(first, modified);
+    TrueDataset truth = Truth(dataset);
+    std::string& bytes = truth["data"].bytes;
+    bytes.replace(0, chunk_bytes, bytes.substr(chunk_bytes, chunk_bytes));
+    Consumer consumer = Must(harness.Open({dataset}));
+    ASSERT_EQ(consumer.TakeAll(), absl::OkStatus());
+    EXPECT_TRUE(consumer.Matches(truth));
+  }
 }
 
 TEST(Stream, FailsRatherThanFillInADatasetThatIsDeleted) {
