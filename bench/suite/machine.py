@@ -21,6 +21,15 @@ def busy_seconds() -> float:
     return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK")
 
 
+def await_rest() -> None:
+    """Until the cores are nearly idle, or for six seconds."""
+    for _ in range(20):
+        before = busy_seconds()
+        time.sleep(0.3)
+        if busy_seconds() - before < 0.1:
+            return
+
+
 def memory_in_use() -> int:
     lines = Path("/proc/meminfo").read_text().splitlines()
     return 1024 * sum(

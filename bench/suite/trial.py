@@ -69,7 +69,7 @@ class Consumer:
         while self.done % self.steps and not slow:
             self.take()
         for loader in loaders:
-            time.sleep(0.3)
+            machine.await_rest()  # or its unfinished batches would cost it their memory
             loader.set_epoch(1000)  # so that nothing read early is used
         machine.evict(path)
         if self.done % self.steps == 0:
