@@ -92,7 +92,8 @@ int64_t ArrowReader::Decode(const ParquetEncoding& encoding, int compression,
           "", encoding.optional ? parquet::Repetition::OPTIONAL : parquet::Repetition::REQUIRED,
           physical, parquet::ConvertedType::NONE, physical == Type::FIXED_LEN_BYTE_ARRAY ? 2 : -1),
       encoding.optional ? 1 : 0, 0);
-  // A page and a dictionary lie outside the daemon's budget. A damaged header may claim any size.
+  // A page and the dictionary, of which the sieve has a copy, lie outside the daemon's budget.
+  // A damaged header may claim any size.
   arrow::CappedMemoryPool pool(arrow::system_memory_pool(), 16 * std::ssize(output) + (64 << 20));
   parquet::ReaderProperties properties(&pool);
   properties.set_page_checksum_verification(true);

@@ -59,10 +59,10 @@ std::shared_ptr<parquet::Page> PageSieve::NextPage() {
   while (std::shared_ptr<parquet::Page> page = pages_->NextPage()) {
     if (suits_ && page->type() == PageType::DICTIONARY_PAGE)
       KeepDictionary(static_cast<const parquet::DictionaryPage&>(*page));
-    const bool has_data =
-        page->type() == PageType::DATA_PAGE || page->type() == PageType::DATA_PAGE_V2;
-    if (room_.empty() || !has_data || !Decode(static_cast<const parquet::DataPage&>(*page)))
-      return page;
+    if (page->type() != PageType::DATA_PAGE && page->type() != PageType::DATA_PAGE_V2) return page;
+    const auto& data = static_cast<const parquet::DataPage&>(*page);
+    if (data.num_values() == 0) continue;  // Arrow's reader would take it for the column's end
+    if (room_.empty() || !Decode(data)) return page;
     if (room_.empty()) break;
   }
   return nullptr;

@@ -116,6 +116,23 @@ def test_a_damaged_page_without_a_checksum_gives_an_error_or_what_pyarrow_gives(
     assert outcomes == {"error", "values"}
 
 
+@pytest.mark.parametrize(("version", "header"), [("1.0", b"\x2c\x15"), ("2.0", b"\x5c\x15")])
+@pytest.mark.parametrize("dtype", ["?", "i2", "f2", "i4"])
+def test_empty_pages_are_passed_over(tmp_path, version, header, dtype):
+    values = columns(50, [dtype])["c0"]
+    options = {"compression": "none", "write_statistics": False, "max_rows_per_page": 10}
+    pq.write_table(pa.table({"a": values}), tmp_path / "a", data_page_version=version, **options)
+    # pyarrow writes none, so the second and third lose their counts, which Thrift stores doubled.
+    ten, none = header + bytes([20]), header + bytes([0])
+    parts = (tmp_path / "a").read_bytes().split(ten)
+    assert len(parts) == 6
+    patched = ten.join([parts[0], none.join(parts[1:4]), *parts[4:]])
+    (tmp_path / "a").write_bytes(patched.replace(b"\x16" + bytes([100]), b"\x16" + bytes([60])))
+    np.testing.assert_array_equal(
+        chunkfeed.read(tmp_path / "a"), np.delete(values, slice(10, 30)), strict=True
+    )
+
+
 def test_the_times_that_spark_writes(tmp_path):
     times = np.array(["1700-01-01T00:00:01", "2200-05-06"], "M8[ns]")
     pq.write_table(pa.table({"t": times}), tmp_path / "a", use_deprecated_int96_timestamps=True)
