@@ -1,4 +1,7 @@
-"""The verdict, with each stage made far slower than the others. The GPU's is in cuda_test."""
+"""The verdict, with each stage made far slower than the others. The GPU's is in cuda_test.
+
+A stage that is slowed takes seconds, so that a busy machine's pauses cannot outweigh it.
+"""
 
 import json
 import socket
@@ -61,7 +64,7 @@ def test_network(tmp_path, serve):
     def link():
         near, far = door.accept()[0], socket.create_connection((host, int(port)))
         threading.Thread(target=relay, args=(near.dup(), far.dup(), 0), daemon=True).start()
-        relay(far, near, 0.002)
+        relay(far, near, 0.01)
 
     with socket.create_server(("127.0.0.1", 0)) as door:
         threading.Thread(target=link, daemon=True).start()
@@ -76,5 +79,5 @@ def test_consumer(tmp_path):
     np.save(tmp_path / "a", VALUES[:, :100])
     loader = chunkfeed.Loader(tmp_path / "a.npy", batch_size=4)
     for _ in loader:
-        time.sleep(0.05)
+        time.sleep(0.25)
     assert loader.stats()["bottleneck"] == "consumer"
