@@ -1,4 +1,5 @@
 add_subdirectory(cpp)
+add_subdirectory(decoders)
 add_subdirectory(cli)
 if(CHUNKFEED_PYTHON_MODULE)
   add_subdirectory(python)

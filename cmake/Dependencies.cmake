@@ -50,3 +50,18 @@ else()
   target_link_libraries(chunkfeed_grpc INTERFACE PkgConfig::grpc)
 endif()
 target_link_libraries(chunkfeed_grpc_reflection INTERFACE chunkfeed_grpc protobuf::libprotobuf)
+
+# Sets `result` to the folder of a Python package that is only wanted for its C++ files, or to nothing.
+function(find_python_folder result package)
+  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/python --path
+                  OUTPUT_VARIABLE own_python OUTPUT_STRIP_TRAILING_WHITESPACE)
+  foreach(python ${Python_EXECUTABLE} ${own_python} python3)
+    execute_process(
+      COMMAND ${python} -c "import importlib.util as u; print(*u.find_spec('${package}').submodule_search_locations)"
+      OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    if(folder)
+      break()
+    endif()
+  endforeach()
+  set(${result} "${folder}" PARENT_SCOPE)
+endfunction()

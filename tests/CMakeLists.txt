@@ -49,11 +49,27 @@ chunkfeed_test(pipeline_test
           server/pipeline/harness.cc server/pipeline/property_test.cc server/pipeline/stream_test.cc
   LIBRARIES chunkfeed_pipeline test_backends)
 
-add_library(simulated_cuda SHARED support/simulated_cuda.cc)
-set_target_properties(simulated_cuda PROPERTIES
-  OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/simulated)
-target_include_directories(simulated_cuda PUBLIC ${PROJECT_SOURCE_DIR})
+# Stand-ins for NVIDIA's libraries, against their own headers, in a folder for LD_LIBRARY_PATH.
+find_python_folder(cuda_wheel nvidia.cu13.include)
+find_path(CUDA_INCLUDE_DIR cuda.h HINTS ${cuda_wheel} REQUIRED)
+add_library(simulated_gpu OBJECT
+  support/gpu/device_model.cc support/gpu/ptx_machine.cc support/gpu/python_controls.cc)
+add_library(simulated_cuda SHARED support/gpu/simulated_cuda.cc $<TARGET_OBJECTS:simulated_gpu>)
+add_library(simulated_old_cuda SHARED support/gpu/simulated_cuda.cc $<TARGET_OBJECTS:simulated_gpu>)
+add_library(simulated_nvcomp SHARED support/gpu/simulated_nvcomp.cc)
+foreach(target simulated_gpu simulated_cuda simulated_old_cuda simulated_nvcomp)
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(${target} SYSTEM PRIVATE ${NVCOMP_INCLUDE_DIR})
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET default OUTPUT_NAME cuda
+    SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/simulated)
+endforeach()
+target_include_directories(simulated_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+target_include_directories(simulated_old_cuda SYSTEM PRIVATE ${CUDA_INCLUDE_DIR})
+target_compile_definitions(simulated_old_cuda PRIVATE CHUNKFEED_OLD_DRIVER)
+set_target_properties(simulated_old_cuda PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/simulated_old)
+set_target_properties(simulated_nvcomp PROPERTIES OUTPUT_NAME nvcomp SOVERSION 6)
+target_link_libraries(simulated_nvcomp PRIVATE simulated_cuda PkgConfig::codecs)
 
 # Each is preloaded in the place of a part of the system.
 foreach(name nss_names slow_stat thread_limit)
@@ -64,10 +80,14 @@ endforeach()
 # The client's threads without gRPC's, whose locks ThreadSanitizer cannot see.
 chunkfeed_test(receiver_test
   SOURCES client/frames_test.cc client/stats_collector_test.cc client/shares_test.cc
+          client/stored_frames_test.cc
   LIBRARIES chunkfeed_client)
 chunkfeed_test(client_test SOURCES client/loader_test.cc LIBRARIES chunkfeed_client)
 # Linking the simulation makes it the libcuda.so.1 that the library finds.
 chunkfeed_test(cuda_test SOURCES client/cuda_test.cc LIBRARIES chunkfeed simulated_cuda)
+add_test(NAME old_driver_test COMMAND cuda_test --gtest_brief=1)
+set_tests_properties(old_driver_test PROPERTIES
+  FIXTURES_REQUIRED data ENVIRONMENT LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/simulated_old)
 add_dependencies(client_test chunkfeedd)
 add_dependencies(cuda_test chunkfeedd)
 
@@ -90,10 +110,12 @@ if(TARGET chunkfeed_python AND CHUNKFEED_SANITIZE)
                   OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
   list(APPEND environment "LD_PRELOAD=${runtime} libstdc++.so.6" ASAN_OPTIONS=detect_leaks=0)
   chunkfeed_pytest(python FLAGS -n 2)
+  chunkfeed_pytest(gpu FLAGS --ignore-glob=*/test_torch_memory.py)
   chunkfeed_pytest(buckets INSIDE ${isolated} FLAGS -n 2 LABEL slow)
 elseif(TARGET chunkfeed_python)
   chunkfeed_pytest(python FLAGS -n 3)  # many of them wait for a timeout
   chunkfeed_pytest(release)
+  chunkfeed_pytest(gpu)
   chunkfeed_pytest(buckets INSIDE ${isolated} FLAGS -n 3 LABEL slow)
   foreach(folder frameworks cluster soak deploy packaging)
     chunkfeed_pytest(${folder} LABEL slow)

@@ -124,6 +124,9 @@ void AddReadingOptions(CLI::App& command, LoaderOptions& options) {
 void AddLoaderOptions(CLI::App& command, LoaderOptions& options) {
   command.add_option("--batch-size", options.batch_size, "Samples a step [32]")->check(kAboveZero);
   command.add_option("--device", options.device, "cpu, cuda or cuda:N [cpu]");
+  AddChoice(command, "--decode", options.decode,
+            {{"daemon", Decode::kDaemon}, {"client", Decode::kClient}},
+            "Where chunks are decoded [daemon]");
   command.add_flag("--shuffle", options.shuffle, "Shuffle the samples");
   command.add_option("--seed", options.seed, "The shuffle's seed [0]")->check(kCount);
   command

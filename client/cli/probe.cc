@@ -9,6 +9,7 @@
 #include "client/cpp/loader/loader_impl.h"
 #include "client/cpp/loader/stats_json.h"
 #include "common/size.h"
+#include "common/text.h"
 
 namespace chunkfeed::cli {
 namespace {
@@ -74,6 +75,7 @@ Waits Consume(client::LoaderImpl& loader, const ProbeLimits& limits) {
 
 void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limits) {
   options.server = target.server;
+  const bool on_client = options.decode == Decode::kClient;
   client::LoaderImpl loader(target.dataset(), std::move(options));
   loader.TellWarnings();
   const double cpu_before = CpuSeconds();
@@ -82,7 +84,7 @@ void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limit
   const Stats stats = loader.stats();
   std::string advice;
   for (const std::string& line : loader.schema().advice()) advice += line + "\n";
-  advice += Advice(stats, target.server);
+  advice += Advice(stats, target.server, !on_client && !loader.schema().stored_arrays().empty());
   if (target.json) {
     nlohmann::ordered_json json = client::StatsJson(stats);
     json["first_batch_seconds"] = waits.first();
@@ -101,6 +103,11 @@ void Probe(const Target& target, LoaderOptions options, const ProbeLimits& limit
              1e3 * waits.first(), 1e3 * waits.Quantile(0.5), 1e3 * waits.Quantile(0.99));
   fmt::print("decoding    {:.2f} times for each chunk needed, read with {}\n",
              stats.decode_amplification, stats.reader);
+  if (on_client) {
+    std::vector<std::string> places;
+    for (const auto& [name, place] : stats.decoded_on) places.push_back(name + ": " + place);
+    fmt::print("received    {}; decoded on {}\n", FormatSize(stats.bytes_received), Listed(places));
+  }
   if (stats.requests + stats.disk_cache_hits > 0) {
     fmt::print("requests    {}, of which {} were retries; {} reads from the disk cache\n",
                stats.requests, stats.retries, stats.disk_cache_hits);

@@ -1,5 +1,5 @@
 # Lowest first. A file may include only its own folder and those before it.
-set(folders base memory rpc cluster stream loader)
+set(folders base memory rpc decode cluster stream loader)
 list(TRANSFORM folders APPEND /*.cc OUTPUT_VARIABLE patterns)
 file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 

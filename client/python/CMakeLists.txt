@@ -1,8 +1,8 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 add_library(chunkfeed_python MODULE
-  native/conversions.cc native/glue.cc native/loader_functions.cc native/memory.cc native/module.cc
-  native/statistics_function.cc)
+  native/allocator.cc native/conversions.cc native/glue.cc native/loader_functions.cc
+  native/memory.cc native/module.cc native/statistics_function.cc)
 target_compile_definitions(chunkfeed_python PRIVATE Py_LIMITED_API=0x030b0000)
 target_link_libraries(chunkfeed_python PRIVATE
   chunkfeed_client nlohmann_json::nlohmann_json Python::Module)
@@ -21,7 +21,7 @@ else()
   find_program(PATCHELF patchelf HINTS ${python_folder} REQUIRED)
 endif()
 set(carry Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/carry_libraries.py
-  --patchelf ${PATCHELF} --nm ${CMAKE_NM})
+  --patchelf ${PATCHELF} --nm ${CMAKE_NM} --client-module $<TARGET_FILE:chunkfeed_decoders>)
 
 # With PYTHONPATH=build/python, the package runs from the build.
 set(package ${PROJECT_BINARY_DIR}/python/chunkfeed)
@@ -31,7 +31,7 @@ if(CHUNKFEED_SANITIZE)
 else()
   add_custom_command(OUTPUT ${package}/_native.abi3.so
     COMMAND ${carry} ${package} $<TARGET_FILE:chunkfeed_python>
-    DEPENDS chunkfeed_python carry_libraries.py)
+    DEPENDS chunkfeed_python chunkfeed_decoders carry_libraries.py)
   add_custom_target(chunkfeed_package ALL DEPENDS ${package}/_native.abi3.so)
 endif()
 file(MAKE_DIRECTORY ${package})

@@ -3,7 +3,7 @@
 A Python process may hold other versions of libstdc++, Protobuf, Abseil, gRPC and OpenSSL, loaded
 before or after chunkfeed. The dynamic linker would share a library of the same soname, and bind a
 symbol to whichever came first. So each copy gets a soname of its own, and each symbol that the
-extension's libraries define gets a prefix.
+libraries of the extension or its module define gets a prefix.
 """
 
 import argparse
@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("extension", type=Path)
     parser.add_argument("--program", type=Path, action="append", default=[])
     parser.add_argument("--module", type=Path, action="append", default=[], help="of the daemon")
+    parser.add_argument("--client-module", type=Path, required=True, help="of the extension")
     parser.add_argument("--patchelf", required=True)
     parser.add_argument("--nm", required=True)
     parser.add_argument("--strip", help="the program, if symbol tables are to go")
@@ -65,7 +66,8 @@ def main() -> None:
     folder = given.package / "lib"
     copies = {given.package / given.extension.name: given.extension}
     copies |= {given.package / "bin" / path.name: path for path in given.program}
-    copies |= {folder / "chunkfeed" / path.name: path for path in given.module}
+    modules = [*given.module, given.client_module]
+    copies |= {folder / "chunkfeed" / path.name: path for path in modules}
     needed: dict[str, Path] = {}
     for binary in copies.values():
         needed = needed_by(binary) | needed
@@ -73,7 +75,8 @@ def main() -> None:
     host = {name: path for name, path in needed.items() if HOST_LIBRARY.match(name)}
     sonames = {name: "libchunkfeed_" + name.removeprefix("lib") for name in needed.keys() - host}
     copies |= {folder / own: needed[name] for name, own in sonames.items()}
-    in_python = [needed[name] for name in needed_by(given.extension) if name in sonames]
+    loaded = needed_by(given.extension) | needed_by(given.client_module)
+    in_python = [needed[name] for name in loaded if name in sonames]
     symbols = symbols_of(in_python, given.nm) - symbols_of(host.values(), given.nm)
     with_own_libgcc = {
         copy

@@ -7,6 +7,7 @@ WORKDIR /src
 # These alone decide what is installed, so that a change of code keeps this layer.
 COPY scripts/setup scripts/python scripts/
 COPY server/parquet/requirements.txt server/parquet/
+COPY client/decoders/requirements.txt client/decoders/
 RUN scripts/setup build deb
 COPY . .
 RUN scripts/deb /dist

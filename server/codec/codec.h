@@ -23,6 +23,21 @@ class BlockTable {
   virtual absl::Status Decode(int64_t block, Bytes stored, MutableBytes output) const = 0;
 };
 
+// A codec as Zarr's metadata gives it, or one of HDF5's own as NewHdf5Filter names it.
+struct CodecSpec {
+  std::string name;  // without "numcodecs."
+  // As text, since writers quote numbers. Nested ones are named like "filters.0.id".
+  std::map<std::string, std::string> parameters;
+
+  std::string Get(const std::string& key, const std::string& otherwise = "") const {
+    const auto found = parameters.find(key);
+    return found == parameters.end() ? otherwise : found->second;
+  }
+
+  // For a parameter that is absent or has the wrong form.
+  absl::Status Bad(const std::string& key) const;
+};
+
 // Undoes one step from bytes to bytes: a compressor, a checksum or a filter. Thread-safe.
 class Codec {
  public:
@@ -46,27 +61,18 @@ class Codec {
 
   // More than any ordinary encoder makes of `bytes`.
   virtual int64_t EncodedBound(int64_t bytes) const { return bytes + bytes / 64 + 1024; }
+
+  // What a client can make the same codec from. Null if only the daemon has it.
+  virtual const CodecSpec* spec() const { return nullptr; }
 };
 
 using CodecRef = std::shared_ptr<const Codec>;
 
-// A codec as Zarr's metadata gives it.
-struct CodecSpec {
-  std::string name;  // without "numcodecs."
-  // As text, since writers quote numbers. Nested ones are named like "filters.0.id".
-  std::map<std::string, std::string> parameters;
-
-  std::string Get(const std::string& key, const std::string& otherwise = "") const {
-    const auto found = parameters.find(key);
-    return found == parameters.end() ? otherwise : found->second;
-  }
-
-  // For a parameter that is absent or has the wrong form.
-  absl::Status Bad(const std::string& key) const;
-};
-
 // Null for one whose decoding changes nothing. The error lists the known names.
 absl::StatusOr<CodecRef> NewCodec(const CodecSpec& spec);
+
+// The same codec, which now gives that spec. Null stays null.
+CodecRef WithSpec(CodecRef codec, CodecSpec spec);
 
 CodecRef NewBlosc();
 CodecRef NewBz2();

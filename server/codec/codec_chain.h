@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "server/codec/codec.h"
@@ -21,6 +23,9 @@ class CodecChain {
   std::shared_ptr<const CodecChain> Then(const CodecChain* later) const;
 
   bool empty() const { return codecs_.empty(); }
+  std::span<const CodecRef> codecs() const { return codecs_; }
+  // Whether a client can make them all.
+  bool has_specs() const { return std::ranges::all_of(codecs_, &Codec::spec); }
   // The only codec, if that can decode part of a chunk; else null.
   const Codec* divisible_codec() const {
     return codecs_.size() == 1 && codecs_[0]->BlockTableBytes(1) > 0 ? codecs_[0].get() : nullptr;

@@ -12,18 +12,10 @@ if(TARGET Parquet::parquet_shared)
   target_link_libraries(chunkfeed_parquet PRIVATE Parquet::parquet_shared)
 else()
   # Debian has no Arrow, and pyarrow's wheel has its libraries and headers.
-  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/python --path
-                  OUTPUT_VARIABLE own_python OUTPUT_STRIP_TRAILING_WHITESPACE)
-  foreach(python ${Python_EXECUTABLE} ${own_python} python3)
-    execute_process(
-      COMMAND ${python} -c "import importlib.util as u; print(u.find_spec('pyarrow').origin)"
-      OUTPUT_VARIABLE origin OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-    if(origin)
-      cmake_path(GET origin PARENT_PATH pyarrow)
-      file(GLOB wheel_libraries ${pyarrow}/libarrow.so.* ${pyarrow}/libparquet.so.*)
-      break()
-    endif()
-  endforeach()
+  find_python_folder(pyarrow pyarrow)
+  if(pyarrow)
+    file(GLOB wheel_libraries ${pyarrow}/libarrow.so.* ${pyarrow}/libparquet.so.*)
+  endif()
   if(NOT wheel_libraries)
     message(FATAL_ERROR "Parquet needs Apache Arrow or pyarrow, which `scripts/setup build` "
                         "installs. To do without, configure with -DCHUNKFEED_PARQUET=OFF.")

@@ -150,6 +150,18 @@ def test_batches_and_states_are_those_of_a_disk(cloud, written, scheme, form):
         ]
 
 
+@pytest.mark.parametrize("shards", [None, (5, 40)])
+def test_a_client_may_decode_what_a_bucket_holds(cloud, shards):
+    data = values(20, 40)
+    data[3] = 0
+    zarr.create_array(cloud.folder / "a", data=data, chunks=(1, 20), shards=shards)
+    age(cloud.folder)
+    with chunkfeed.Loader(cloud.at("s3", "a"), batch_size=3, decode="client") as loader:
+        for _ in range(2):
+            assert_same({"data": np.concatenate([each["data"] for each in loader])}, {"data": data})
+        assert loader.stats()["decoded_on"] == {"data": "cpu"}
+
+
 def test_a_folder_of_tiffs_takes_one_request_for_each(cloud):
     for number in range(60):
         tifffile.imwrite(cloud.folder / f"{number}.tif", values(20, 30, seed=number))

@@ -1,13 +1,14 @@
 // The shipped library, delivering to a simulated GPU.
 
+#include <dlfcn.h>
 #include <gmock/gmock.h>
 
 #include <thread>
 
 #include "chunkfeed/loader.h"
 #include "tests/support/files.h"
+#include "tests/support/gpu/simulated_cuda.h"
 #include "tests/support/reference.h"
-#include "tests/support/simulated_cuda.h"
 
 namespace chunkfeed::test {
 namespace {
@@ -17,6 +18,12 @@ using testing::Contains;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::ThrowsMessage;
+
+bool HasOldDriver() { return dlsym(RTLD_DEFAULT, "cuCtxRecordEvent") == nullptr; }
+
+void* StreamHandle(uintptr_t number) {
+  return reinterpret_cast<void*>(number);  // NOLINT(performance-no-int-to-ptr)
+}
 
 class Cuda : public testing::Test {
  protected:
@@ -62,9 +69,11 @@ class Cuda : public testing::Test {
 
 TEST_F(Cuda, DeliversEveryByteOnAnyStream) {
   Train(nullptr);
+  Train(StreamHandle(1));
   Train(cuda::NewStream());
   ExpectAllRight();
   EXPECT_EQ(transport_, "shared_memory");
+  EXPECT_EQ(cuda::CountsSoFar().waits_for_context, 0);
 }
 
 TEST_F(Cuda, SlowCopiesAreTheBottleneck) {
@@ -86,20 +95,21 @@ TEST_F(Cuda, CopiesALargeBatchWhileItArrives) {
   cuda::RefuseRegistration();
   Train(nullptr, 48);
   ExpectAllRight();
-  EXPECT_GT(cuda::CopiesQueued(), 8);
+  EXPECT_GT(cuda::CountsSoFar().copies, 8);
 }
 
 TEST_F(Cuda, EachFenceIsNeeded) {
   for (const auto& [fence, fault] :
        {std::pair(Fence::kHostWaits, "host memory was written before its copy ran"),
         std::pair(Fence::kConsumerWaits, "a kernel may read before its copy"),
-        std::pair(Fence::kCopyWaits, "a copy may overwrite what a kernel reads"),
-        std::pair(Fence::kConsumerRecords, "a copy may overwrite what a kernel reads")}) {
+        std::pair(Fence::kCopyWaits, "a copy may overwrite what a kernel uses"),
+        std::pair(Fence::kConsumerRecords, "a copy may overwrite what a kernel uses")}) {
     cuda::Reset(fence);
     launched_ = right_ = 0;
     Train(cuda::NewStream());
     EXPECT_THAT(cuda::Faults(), Contains(fault));
-    EXPECT_LT(right_, launched_) << fault;
+    // Without its wait, a kernel may still happen to run after its copy.
+    EXPECT_TRUE(right_ < launched_ || fence == Fence::kConsumerWaits) << fault;
   }
 }
 
@@ -124,13 +134,15 @@ TEST_F(Cuda, FencesStreamsThatItWasNotToldOf) {
       batch.UseOnAnyStream(stream);
       Launch(stream, batch);
     }
-    EXPECT_EQ(cuda::Faults().empty(), removed == Fence::kNone);
+    cuda::RunAll();
+    EXPECT_EQ(cuda::Faults().empty(), removed == Fence::kNone || HasOldDriver());
+    EXPECT_EQ(cuda::CountsSoFar().waits_for_context > 0, HasOldDriver());
   }
   ExpectAllRight();
 }
 
 TEST_F(Cuda, FencesAPerThreadStreamWhoseBatchAnotherThreadDrops) {
-  void* per_thread = reinterpret_cast<void*>(2);  // NOLINT(performance-no-int-to-ptr)
+  void* per_thread = StreamHandle(2);
   Loader loader(DataPath("wide.npy"),
                 {.batch_size = 4, .device = "cuda", .cuda_stream = per_thread, .prefetch = 2});
   while (std::optional<Batch> batch = loader.Next()) {
@@ -138,6 +150,88 @@ TEST_F(Cuda, FencesAPerThreadStreamWhoseBatchAnotherThreadDrops) {
     std::thread([&] { batch.reset(); }).join();
   }
   ExpectAllRight();
+  EXPECT_EQ(cuda::CountsSoFar().waits_for_context, 0);
+}
+
+TEST_F(Cuda, LeavesAnotherStreamsCaptureAlone) {
+  void* capturing = cuda::NewStream(0, /*blocking=*/true);
+  cuda::BeginCapture(capturing);
+  Train(cuda::NewStream());
+  cuda::EndCapture(capturing);
+  ExpectAllRight();
+  EXPECT_EQ(cuda::CountsSoFar().legacy_stream_uses, 0);
+}
+
+TEST_F(Cuda, FencesABatchThatIsDroppedDuringACaptureAfterIt) {
+  void* own = cuda::NewStream(0, /*blocking=*/true);
+  for (void* consumer : {own, StreamHandle(0)}) {
+    Loader loader(DataPath("wide.npy"),
+                  {.batch_size = 2, .device = "cuda", .cuda_stream = consumer, .prefetch = 2});
+    for (int step = 0; std::optional<Batch> batch = loader.Next(); ++step) {
+      Launch(consumer, *batch);
+      if (step % 3 > 0) continue;
+      cuda::BeginCapture(own);
+      batch.reset();
+      cuda::EndCapture(own);
+    }
+  }
+  ExpectAllRight();
+}
+
+TEST_F(Cuda, WaitsOnTheHostForAStreamThatIsCapturing) {
+  void* stream = cuda::NewStream();
+  Loader loader(DataPath("wide.npy"), {.batch_size = 2, .device = "cuda"});
+  const Batch batch = *loader.begin();
+  cuda::BeginCapture(stream);
+  batch.UseOnStream(stream);
+  cuda::EndCapture(stream);
+  Launch(stream, batch);
+  ExpectAllRight();
+}
+
+TEST_F(Cuda, DeliversToTheNamedGpuOrElseTheCurrentOne) {
+  for (const bool named : {true, false}) {
+    void* stream = cuda::NewStream(1);
+    Loader loader(DataPath("wide.npy"),
+                  {.batch_size = 6, .device = named ? "cuda:1" : "cuda", .cuda_stream = stream});
+    cuda::SetDevice(named ? 0 : 1);
+    for (const Batch& batch : loader) {
+      EXPECT_EQ(batch["data"].gpu, 1);
+      Launch(stream, batch);
+    }
+    cuda::SetDevice(-1);
+  }
+  ExpectAllRight();
+}
+
+TEST_F(Cuda, ASteadyLoopAllocatesNothing) {
+  for (const auto& [group, in_frames] : {std::pair(1, false), {1, true}, {8, false}, {8, true}}) {
+    cuda::Reset();
+    if (in_frames) cuda::RefuseRegistration();
+    Loader loader(DataPath("wide.npy"), {.batch_size = 1, .device = "cuda", .prefetch = 2});
+    std::vector<Batch> kept;
+    cuda::Counts settled;
+    // All is there from the start, except that it takes two groups to learn their size.
+    for (int epoch = 0, step = 0; epoch < 3; ++epoch) {
+      for (const Batch& batch : loader) {
+        kept.push_back(batch);
+        if (std::ssize(kept) == group) kept.clear();
+        if (++step == (group == 1 ? 1 : 3 * group)) settled = cuda::CountsSoFar();
+      }
+    }
+    EXPECT_EQ(cuda::CountsSoFar().allocations, settled.allocations) << group;
+    EXPECT_EQ(cuda::CountsSoFar().frees, settled.frees) << group;
+  }
+}
+
+TEST_F(Cuda, FreesTheMemoryOfEpochsThatWereKeptWhole) {
+  Loader loader(DataPath("wide.npy"), {.batch_size = 1, .device = "cuda", .prefetch = 2});
+  for (int epoch = 0; epoch < 3; ++epoch) {
+    std::vector<Batch> kept;
+    for (const Batch& batch : loader) kept.push_back(batch);
+  }
+  const cuda::Counts counts = cuda::CountsSoFar();
+  EXPECT_LE(counts.allocations - counts.frees, 2 * 6);
 }
 
 TEST_F(Cuda, LosesNoBatchToAFailedFence) {
@@ -164,8 +258,8 @@ TEST_F(Cuda, SurvivesAbandonedPassesAndBatchesThatOutliveTheLoader) {
 }
 
 TEST_F(Cuda, SaysWhatIsMissing) {
-  EXPECT_THAT([] { Loader(DataPath("ten.npy"), {.batch_size = 1, .device = "cuda:1"}); },
-              ThrowsMessage<Error>(HasSubstr("device \"cuda:1\": there is no such GPU")));
+  EXPECT_THAT([] { Loader(DataPath("ten.npy"), {.batch_size = 1, .device = "cuda:2"}).Next(); },
+              ThrowsMessage<Error>(HasSubstr("device \"cuda:2\": there is no such GPU")));
   cuda::LimitAllocations(0);
   EXPECT_THAT(
       [this] { Train(nullptr); },

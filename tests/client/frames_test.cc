@@ -73,8 +73,7 @@ std::string Receive(std::vector<Sent> frames) {
   const auto layout = std::make_shared<const Layout>(test::Must(Layout::Of(schema, 2)));
   std::vector<Receiver::DaemonCall> calls(1);
   calls[0].call = std::make_unique<ScriptedCall>(std::move(frames));
-  const auto buffers =
-      std::make_shared<BatchBufferPool>(test::Must(BufferMakerFor("cpu")), layout->buffer_bytes, 2);
+  const auto buffers = std::make_shared<BatchBufferPool>(NewHostBuffer, layout->buffer_bytes, 2);
   Receiver receiver(std::move(calls),
                     {"letters", {schema, Steps({.batch_size = 2}, 3, 0), layout, buffers}, 2});
   std::string seen;
@@ -162,8 +161,7 @@ TEST(Frames, OfSeveralDaemonsFillTheSameBatchesAtOnce) {
     calls[i].address.target = std::to_string(i);
     calls[i].call = std::make_unique<ShareCall>(i, 3);
   }
-  const auto buffers =
-      std::make_shared<BatchBufferPool>(test::Must(BufferMakerFor("cpu")), layout->buffer_bytes, 4);
+  const auto buffers = std::make_shared<BatchBufferPool>(NewHostBuffer, layout->buffer_bytes, 4);
   Receiver receiver(
       std::move(calls),
       {"numbers",

@@ -64,5 +64,18 @@ TEST(Advice, FollowsTheBottleneck) {
               HasSubstr("--memory"));
 }
 
+TEST(Advice, SaysWhereToDecode) {
+  using testing::HasSubstr;
+  Stats link = StatsOf({.waited = 8, .network = 8});
+  EXPECT_THAT(cli::Advice(link, {"storage:1"}, /*has_stored_arrays=*/true),
+              HasSubstr("--decode client"));
+  EXPECT_THAT(cli::Advice(link, {}, /*has_stored_arrays=*/true), HasSubstr("--batch-size"));
+  link.decoded_on = {{"u", "cpu"}, {"mask", "daemon"}};
+  EXPECT_THAT(cli::Advice(link, {"storage:1"}), HasSubstr("read less"));
+  EXPECT_THAT(cli::Advice(link, {}), HasSubstr("--decode daemon"));
+  link.bottleneck = "decode";
+  EXPECT_THAT(cli::Advice(link, {"storage:1"}), HasSubstr("on this host is the limit"));
+}
+
 }  // namespace
 }  // namespace chunkfeed::client

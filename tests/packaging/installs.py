@@ -77,6 +77,8 @@ def check_main_job(folder):
     pq.write_table(pa.table({"a": [1.5]}), folder / "a.parquet")
     assert "0 damaged" in output("chunkfeed", "verify", "a.parquet").stdout
     check_carried_codecs(folder, functools.partial(output, "chunkfeed", "get"))
+    flags = ["a.h5", "--fields", "szip,lzf", "--window", "0=64", "--decode", "client"]
+    assert "decoded on lzf: cpu, szip: cpu" in output("chunkfeed", "probe", *flags).stdout
     files = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), files) as server:
         threading.Thread(target=server.serve_forever).start()

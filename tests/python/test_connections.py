@@ -116,6 +116,16 @@ def test_ragged_batches_come_over_several(serve, relay, tmp_path):
     trainer.take(40)
 
 
+def test_stored_chunks_come_over_several(serve, relay, tmp_path):
+    zarr.create_array(tmp_path / "a", data=VALUES.reshape(32, -1) // 2, chunks=(1, 3 * 2**19))
+    daemon = serve(tmp_path)
+    link = relay(lambda _: daemon)
+    trainer = Trainer(tmp_path, "a", link, sampling={"batch_size": 2}, decode="client")
+    trainer.take_until(link.busy)
+    trainer.take(20)
+    assert trainer.loader.stats()["decoded_on"] == {"data": "cpu"}
+
+
 def test_a_cut_connection_loses_no_batch(serve, relay, root):
     daemon = serve(root)
     link = relay(lambda _: daemon)

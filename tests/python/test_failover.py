@@ -35,6 +35,7 @@ class Trainer:
     def __init__(self, path, server, **options):
         loaders = [chunkfeed.Loader("a", server=server, **OPTIONS, **options)]
         loaders.append(chunkfeed.Loader(path, **OPTIONS))
+        self.loader = loaders[0]
         self.pairs = (pair for _ in itertools.count() for pair in zip(*loaders, strict=True))
 
     def take(self, count):
@@ -64,6 +65,20 @@ def test_a_lost_daemon_is_replaced_and_a_returning_one_used(daemons, tmp_path, c
         assert daemon.address in lost
         assert lost.endswith("going on with 1 of 2 daemons")
         assert back.endswith(f"{daemon.address} is in use again")
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_client_that_decodes_loses_no_batch_with_a_daemon(serve, tmp_path, count):
+    zarr.create_array(tmp_path / "a", data=VALUES, chunks=(1, 32))
+    daemons = [serve(tmp_path) for _ in range(count)]
+    trainer = Trainer(tmp_path / "a", [daemon.address for daemon in daemons], decode="client")
+    for daemon in daemons:
+        trainer.take(7)
+        daemon.kill()
+        daemon.start()
+        trainer.take(60)
+        trainer.take_until_it_uses(daemon)
+    assert trainer.loader.stats()["decoded_on"] == {"data": "cpu"}
 
 
 @pytest.mark.parametrize("count", [1, 2])

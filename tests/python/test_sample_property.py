@@ -280,6 +280,7 @@ def check_one(dice, data, server):
     if options["window"] and not options.keys() & {"min_valid", "weights"} and dice.chance(0.25):
         origins, chosen = dice.at_origins(parts, options)
         options |= {"indices": origins} if chosen else {}
+    reach["decode"] = "client" if reach["seed"] % 2 else "daemon"
     print(data.path, options, reach)
     with open_loader(data, options, **reach) as loader:
         epochs = [rows(loader) for _ in range(3 if "epoch_size" in options else 2)]

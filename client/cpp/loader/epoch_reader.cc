@@ -83,7 +83,7 @@ bool EpochReader::Wait(Clock::time_point deadline) {
   return true;
 }
 
-absl::StatusOr<Batch> EpochReader::Take(void* cuda_stream) {
+absl::StatusOr<Batch> EpochReader::Take(std::optional<void*> cuda_stream) {
   while (!Wait(Clock::now() + 100ms)) {
   }
   CF_RETURN_IF_ERROR(failure_);

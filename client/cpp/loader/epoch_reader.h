@@ -24,7 +24,7 @@ class EpochReader {
   bool Wait(Clock::time_point deadline);
 
   // For a pass that is not finished. An error is final.
-  absl::StatusOr<Batch> Take(void* cuda_stream);
+  absl::StatusOr<Batch> Take(std::optional<void*> cuda_stream);
 
   // Ends the stream that is running. A later Wait starts another.
   void Stop();

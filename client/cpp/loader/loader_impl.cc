@@ -40,12 +40,21 @@ std::string CuttingOptions(const LoaderOptions& options) {
 
 }  // namespace
 
-LoaderImpl::LoaderImpl(const Location& dataset, LoaderOptions options, Purpose purpose)
-    : dataset_(dataset), options_(std::move(options)), purpose_(purpose) {
+LoaderImpl::LoaderImpl(const Location& dataset, LoaderOptions options, Purpose purpose,
+                       std::optional<GpuBinding> binding)
+    : dataset_(dataset),
+      options_(std::move(options)),
+      purpose_(purpose),
+      binding_(std::move(binding)) {
   Raise(Check(options_));
-  session_ = ValueOrRaise(Session::Open(dataset, options_, purpose_));
-  warnings_.assign(schema().warnings().begin(), schema().warnings().end());
+  session_ = OpenSession({});
+  warnings_ = session_->warnings();
   if (options_.indices) SetIndices(*std::exchange(options_.indices, std::nullopt));
+}
+
+std::unique_ptr<Session> LoaderImpl::OpenSession(const Session::Snapshots& snapshots) const {
+  return ValueOrRaise(Session::Open(dataset_, options_, purpose_,
+                                    binding_ ? binding_->allocator : nullptr, snapshots));
 }
 
 void LoaderImpl::TellWarnings() {
@@ -121,7 +130,8 @@ std::optional<Batch> LoaderImpl::Next(PassId id) {
   std::optional<Batch> batch;
   if (!reader.finished()) {
     const Clock::time_point start = Clock::now();
-    batch = ValueOrRaise(reader.Take(options_.cuda_stream));
+    batch =
+        ValueOrRaise(reader.Take(binding_ ? std::nullopt : std::optional(options_.cuda_stream)));
     stats_.CountWait(SecondsSince(start));
     int64_t bytes = 0;
     for (const Array& array : batch->arrays().first(batch->arrays().size() - 2)) {
@@ -239,7 +249,7 @@ std::unique_ptr<Session> LoaderImpl::SessionAt(const std::string& ids) const {
     differs = true;
   }
   if (differs && closed_) Raise(BadArgument("the loader is closed"));
-  return differs ? ValueOrRaise(Session::Open(dataset_, options_, purpose_, snapshots)) : nullptr;
+  return differs ? OpenSession(snapshots) : nullptr;
 }
 
 void LoaderImpl::UseSnapshots(const std::string& ids) {
@@ -299,7 +309,9 @@ Stats LoaderImpl::stats() const {
   for (const auto& [id, iteration] : iterations_) {
     if (iteration.reader) collector.CountPass(iteration.reader->counters());
   }
-  return collector.stats();
+  Stats stats = collector.stats();
+  stats.decoded_on = collector.PlacesOf(schema(), session_->decoded_on());
+  return stats;
 }
 
 void LoaderImpl::Close() {

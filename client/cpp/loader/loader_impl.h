@@ -22,7 +22,8 @@ class LoaderImpl {
     int64_t samples;
   };
 
-  LoaderImpl(const Location& dataset, LoaderOptions options, Purpose purpose = Purpose::kTraining);
+  LoaderImpl(const Location& dataset, LoaderOptions options, Purpose purpose = Purpose::kTraining,
+             std::optional<GpuBinding> binding = std::nullopt);
 
   const v1::Schema& schema() const { return session_->schema(); }
 
@@ -111,12 +112,14 @@ class LoaderImpl {
   Iteration& Use(PassId id);
   void NoteProgress(PassId id, Iteration& iteration, int64_t batches);
   void GoTo(EpochPosition place);
+  std::unique_ptr<Session> OpenSession(const Session::Snapshots& snapshots) const;
   std::unique_ptr<Session> SessionAt(const std::string& ids) const;
   void Resume(const State& state);
 
   const Location dataset_;
   LoaderOptions options_;
   const Purpose purpose_;
+  const std::optional<GpuBinding> binding_;
   std::unique_ptr<Session> session_;
   // On other snapshots, for passes that were under way when a state was loaded.
   std::vector<std::unique_ptr<Session>> earlier_sessions_;

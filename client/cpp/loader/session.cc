@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/cpp/base/warning_queue.h"
+#include "client/cpp/memory/cuda_buffer.h"
 #include "client/cpp/rpc/ask_any.h"
 #include "client/cpp/rpc/locations.h"
 #include "client/cpp/rpc/request.h"
@@ -29,9 +30,9 @@ int64_t UnchangedSince(const DataVersion& data_version, const Address& address) 
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Open(const Location& dataset,
                                                        const LoaderOptions& options,
-                                                       Purpose purpose,
+                                                       Purpose purpose, GpuAllocator allocator,
                                                        const Snapshots& snapshots) {
-  std::unique_ptr<Session> session(new Session(options));
+  std::unique_ptr<Session> session(new Session(options, std::move(allocator)));
   v1::Sampling& sampling = session->sampling_;
   CF_RETURN_IF_ERROR(CheckDevice(options.device));
   CF_ASSIGN_OR_RETURN(sampling, SamplingOf(dataset, options));
@@ -66,7 +67,27 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Open(const Location& dataset,
   *session->schema_.mutable_snapshots() = found;
   CF_RETURN_IF_ERROR(Layout::Of(session->schema_, 1).status());
   sampling.clear_at_origins();
+  session->warnings_.assign(session->schema_.warnings().begin(), session->schema_.warnings().end());
+  CF_RETURN_IF_ERROR(session->OpenDecoding());
   return session;
+}
+
+absl::Status Session::OpenDecoding() {
+  decoded_on_.assign(schema_.arrays_size(), DecodedOn::kDaemon);
+  if (options_.decode == Decode::kDaemon || schema_.stored_arrays().empty())
+    return absl::OkStatus();
+  CF_ASSIGN_OR_RETURN(decoding_,
+                      ClientDecoding::Open(schema_, options_.device != "cpu", warnings_));
+  for (const v1::Schema::StoredArray& stored : schema_.stored_arrays())
+    decoded_on_[stored.array()] = decoding_->PlaceOf(stored);
+  return absl::OkStatus();
+}
+
+absl::Status Session::OpenDevice() {
+  CF_ASSIGN_OR_RETURN(gpu_, OpenGpu(options_.device));
+  if (decoding_ != nullptr) CF_RETURN_IF_ERROR(decoding_->Start(gpu_));
+  buffer_maker_ = gpu_ == nullptr ? NewHostBuffer : CudaBufferMaker(gpu_, allocator_ == nullptr);
+  return absl::OkStatus();
 }
 
 int64_t Session::EpochLength(const EpochIndices* indices) const {
@@ -87,6 +108,7 @@ absl::StatusOr<std::unique_ptr<Receiver>> Session::Stream(v1::StreamRequest::Sta
   if (last_epoch_ && start.position() == 0 && is_new)
     repeats_epoch_ = start.epoch() == *last_epoch_ && !early_start_.empty();
   last_epoch_ = start.epoch();
+  if (buffers_ != nullptr) buffers_->StartPass();
   std::unique_ptr<Receiver> early = std::move(early_);
   const bool foreseen = std::exchange(early_start_, "") == start.SerializeAsString() && is_new;
   CF_ASSIGN_OR_RETURN(const Assignment assignment, endpoints_->Assign());
@@ -139,7 +161,7 @@ absl::StatusOr<std::unique_ptr<Receiver>> Session::NewStream(v1::StreamRequest::
                                                              const Steps& steps) {
   CF_ASSIGN_OR_RETURN(Layout layout, Layout::Of(schema_, steps.RowsIn(0)));
   const int64_t prefetch = PrefetchFor(layout);
-  CF_RETURN_IF_ERROR(ProvidePool(assignment, layout.buffer_bytes, prefetch));
+  CF_RETURN_IF_ERROR(ProvidePool(assignment, layout.buffer_bytes, prefetch, steps.count()));
   *start.mutable_sampling() = sampling_;
   if (indices != nullptr && !indices->origins.empty())
     CF_RETURN_IF_ERROR(SetOrigins(indices->origins, *start.mutable_sampling()));
@@ -152,6 +174,8 @@ absl::StatusOr<std::unique_ptr<Receiver>> Session::NewStream(v1::StreamRequest::
     for (size_t i = 0; !schema_.ragged() && i < layout.arrays.size(); ++i)
       shared.add_array_offsets(layout.arrays[i].offset);
   }
+  for (int i = 0; decoding_ != nullptr && i < schema_.stored_arrays_size(); ++i)
+    start.add_send_stored(schema_.stored_arrays(i).array());
   std::vector<Receiver::DaemonCall> calls;
   for (const auto& [connection, share] : assignment.members) {
     start.set_share(share);
@@ -167,35 +191,37 @@ absl::StatusOr<std::unique_ptr<Receiver>> Session::NewStream(v1::StreamRequest::
                        ? nullptr
                        : std::make_shared<ConnectionSet>(server_, first.address());
   }
+  const bool attaches_memory = gpu_ != nullptr && allocator_ != nullptr;
   return std::make_unique<Receiver>(
       std::move(calls),
       Receiver::Plan{
           NameOf(sampling_.dataset()),
-          {schema_, steps, std::make_shared<const Layout>(std::move(layout)), buffers_},
+          {schema_, steps, std::make_shared<const Layout>(std::move(layout)), buffers_,
+           decoding_.get(), attaches_memory},
           prefetch,
           start.early(),
           assignment.is_lone,
           assignment.version,
           hashes_content,
           data_version.content_hash ? data_version.content_hash : assignment.content_hash,
-          connections_});
+          connections_,
+          attaches_memory ? gpu_ : nullptr,
+          attaches_memory ? allocator_ : nullptr});
 }
 
 // Only a lone daemon writes into the buffers itself, and its link ends with its connection.
 absl::Status Session::ProvidePool(const Assignment& assignment, int64_t buffer_bytes,
-                                  int64_t prefetch) {
+                                  int64_t prefetch, int64_t steps) {
   const std::optional<uint64_t> version =
       assignment.is_lone ? std::optional(assignment.version) : std::nullopt;
   if (buffers_ != nullptr && buffers_->buffer_bytes() >= buffer_bytes && version == linked_version_)
     return absl::OkStatus();
   buffers_.reset();
-  if (buffer_maker_ == nullptr) {
-    CF_ASSIGN_OR_RETURN(buffer_maker_, BufferMakerFor(options_.device));
-  }
+  if (buffer_maker_ == nullptr) CF_RETURN_IF_ERROR(OpenDevice());
   std::shared_ptr<MemoryLink> link;
   // Shared buffers are all made when their credit is given, so there must be few enough.
-  if (assignment.is_lone && (buffer_bytes >= kLeastSharedBytes || schema_.ragged()) &&
-      prefetch <= 1024) {
+  if (assignment.is_lone && decoding_ == nullptr &&
+      (buffer_bytes >= kLeastSharedBytes || schema_.ragged()) && prefetch <= 1024) {
     const Connection& connection = *assignment.members[0].connection;
     const auto opened = connection.OpenMemoryLink();
     if (IsLoss(opened.status())) endpoints_->Lose(connection.address(), opened.status());
@@ -204,7 +230,7 @@ absl::Status Session::ProvidePool(const Assignment& assignment, int64_t buffer_b
   buffers_ =
       std::make_shared<BatchBufferPool>(buffer_maker_, buffer_bytes, prefetch + 2, std::move(link));
   linked_version_ = version;
-  return absl::OkStatus();
+  return buffers_->Reserve(gpu_ == nullptr ? 0 : std::min(prefetch, steps - 1) + 2);
 }
 
 absl::StatusOr<std::vector<std::string>> Session::Files() const {
@@ -244,6 +270,7 @@ absl::StatusOr<v1::Schema> Session::SchemaWithGrids() const {
 void Session::Close() {
   early_.reset();
   buffers_.reset();
+  decoding_.reset();
   connections_.reset();
   endpoints_.reset();
   grpc_use_.reset();

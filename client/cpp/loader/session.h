@@ -15,6 +15,12 @@ namespace chunkfeed::client {
 // `epoch_size`, `weights` or `flip`.
 enum class Purpose : uint8_t { kTraining, kLookUp };
 
+// How a host language takes batches on a GPU. It names the streams that use them itself, so
+// LoaderOptions::cuda_stream does not count.
+struct GpuBinding {
+  GpuAllocator allocator;  // null for the loader's own memory
+};
+
 // A loader's dataset at its daemons, and the memory that its streams fill. Not thread-safe.
 class Session {
  public:
@@ -24,11 +30,14 @@ class Session {
   // `snapshots`, it keeps those of any Icechunk repositories that it finds now.
   static absl::StatusOr<std::unique_ptr<Session>> Open(const Location& dataset,
                                                        const LoaderOptions& options,
-                                                       Purpose purpose,
+                                                       Purpose purpose, GpuAllocator allocator,
                                                        const Snapshots& snapshots = {});
 
   const v1::Schema& schema() const { return schema_; }
   const Server& server() const { return server_; }
+  const std::vector<std::string>& warnings() const { return warnings_; }  // from opening
+  // By array, where its usual chunk is decoded.
+  const std::vector<DecodedOn>& decoded_on() const { return decoded_on_; }
   void Warn(const std::string& message) const;
 
   // The samples of all ranks in an epoch. `indices` is null for all the dataset's.
@@ -60,7 +69,11 @@ class Session {
   void Close();
 
  private:
-  explicit Session(const LoaderOptions& options) : options_(options) {}
+  Session(const LoaderOptions& options, GpuAllocator allocator)
+      : options_(options), allocator_(std::move(allocator)) {}
+
+  absl::Status OpenDecoding();
+  absl::Status OpenDevice();
 
   absl::StatusOr<std::unique_ptr<Receiver>> NewStream(v1::StreamRequest::Start start,
                                                       const Assignment& assignment,
@@ -68,15 +81,22 @@ class Session {
                                                       const EpochIndices* indices,
                                                       const Steps& steps);
   int64_t PrefetchFor(const Layout& layout) const;
-  absl::Status ProvidePool(const Assignment& assignment, int64_t buffer_bytes, int64_t prefetch);
+  absl::Status ProvidePool(const Assignment& assignment, int64_t buffer_bytes, int64_t prefetch,
+                           int64_t steps);
 
   const LoaderOptions& options_;
+  const GpuAllocator allocator_;
   // The daemons' threads run even while there is no connection.
   std::optional<GrpcUse> grpc_use_;
   Server server_;
   v1::Sampling sampling_;
   v1::Schema schema_;
   std::unique_ptr<Endpoints> endpoints_;
+  std::vector<std::string> warnings_;
+  std::vector<DecodedOn> decoded_on_;
+  std::unique_ptr<ClientDecoding> decoding_;  // null unless some chunks come as they are stored
+  // These two are set at the first stream.
+  std::shared_ptr<const Gpu> gpu_;
   BufferMaker buffer_maker_;
   std::shared_ptr<BatchBufferPool> buffers_;
   std::optional<uint64_t>

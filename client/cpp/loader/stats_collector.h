@@ -13,7 +13,11 @@ class StatsCollector {
   void CountBatch(int64_t samples, int64_t bytes, Clock::time_point now);
   void CountPass(const PassCounters& pass);
 
+  // All but `decoded_on`.
   Stats stats() const;
+  // For each array of data, where most of it has been decoded, or else where `planned` says.
+  std::map<std::string, std::string> PlacesOf(const v1::Schema& schema,
+                                              std::span<const DecodedOn> planned) const;
 
  private:
   const char* Bottleneck() const;
@@ -24,6 +28,8 @@ class StatsCollector {
   int64_t chunks_needed_ = 0;
   double disk_seconds_ = 0;
   double decode_seconds_ = 0;
+  double own_decode_seconds_ = 0;
+  std::vector<std::array<int64_t, 3>> decoded_bytes_;  // as in PassCounters
   double network_seconds_ = 0;
   double gpu_seconds_ = 0;
   int64_t throttled_ = 0;

@@ -18,6 +18,8 @@ inline nlohmann::ordered_json StatsJson(const Stats& stats) {
           {"decode_amplification", stats.decode_amplification},
           {"chunks_decoded", stats.chunks_decoded},
           {"bytes_read", stats.bytes_read},
+          {"bytes_received", stats.bytes_received},
+          {"decoded_on", stats.decoded_on},
           {"requests", stats.requests},
           {"retries", stats.retries},
           {"disk_cache_hits", stats.disk_cache_hits},

@@ -1,10 +1,9 @@
 #include "client/cpp/memory/batch_buffer.h"
 
+#include "absl/container/inlined_vector.h"
 #include "client/cpp/base/forks.h"
-#include "client/cpp/memory/cuda_buffer.h"
 #include "common/pages.h"
 #include "common/size.h"
-#include "common/text.h"
 
 namespace chunkfeed::client {
 namespace {
@@ -26,17 +25,6 @@ class HostBuffer final : public BatchBuffer {
   std::byte* const data_;
 };
 
-absl::StatusOr<std::unique_ptr<BatchBuffer>> NewHostBuffer(int64_t bytes,
-                                                           std::unique_ptr<SharedRegion> region) {
-  auto buffer = std::make_unique<HostBuffer>(bytes, std::move(region));
-  if (buffer->host() == nullptr) return TooLarge("no memory for a batch of {}", FormatSize(bytes));
-  return buffer;
-}
-
-std::optional<int> GpuNumber(const std::string& device) {
-  return device.starts_with("cuda:") ? ParseNumber<int>(device.substr(5)) : std::nullopt;
-}
-
 bool MayReuse(const BatchBuffer& buffer) {
   return buffer.region() == 0 ||
          (!buffer.daemon_may_write &&
@@ -45,18 +33,33 @@ bool MayReuse(const BatchBuffer& buffer) {
 
 }  // namespace
 
-absl::Status CheckDevice(const std::string& device) {
-  if (device == "cpu") return absl::OkStatus();
-  if (device != "cuda" && GpuNumber(device).value_or(-1) < 0) {
-    return BadArgument(R"(device must be "cpu", "cuda" or "cuda:N", got {})", Quoted(device));
-  }
-  return Within("device " + Quoted(device), CheckGpu(GpuNumber(device).value_or(0)));
+absl::StatusOr<std::unique_ptr<BatchBuffer>> NewHostBuffer(int64_t bytes,
+                                                           std::unique_ptr<SharedRegion> region) {
+  auto buffer = std::make_unique<HostBuffer>(bytes, std::move(region));
+  if (buffer->host() == nullptr) return TooLarge("no memory for a batch of {}", FormatSize(bytes));
+  return buffer;
 }
 
-absl::StatusOr<BufferMaker> BufferMakerFor(const std::string& device) {
-  CF_RETURN_IF_ERROR(CheckDevice(device));
-  if (device == "cpu") return BufferMaker(NewHostBuffer);
-  return Within("device " + Quoted(device), CudaBufferMaker(GpuNumber(device)));
+absl::StatusOr<std::unique_ptr<BatchBuffer>> BatchBufferPool::Make(int64_t bytes) const {
+  CF_ASSIGN_OR_RETURN(std::unique_ptr<BatchBuffer> buffer,
+                      maker_(bytes, link_ == nullptr ? nullptr : link_->NewRegion(bytes)));
+  buffer->capacity = bytes;
+  return buffer;
+}
+
+absl::Status BatchBufferPool::Reserve(size_t count) {
+  const MutexLock lock(mutex_);
+  while (spare_.size() < count) {
+    CF_ASSIGN_OR_RETURN(std::unique_ptr<BatchBuffer> buffer, Make(buffer_bytes_));
+    spare_.push_back(std::move(buffer));
+  }
+  return absl::OkStatus();
+}
+
+// What is freed after a pass that was kept whole says nothing about the next.
+void BatchBufferPool::StartPass() {
+  const MutexLock lock(mutex_);
+  freed_in_pass_ = 0;
 }
 
 absl::StatusOr<std::shared_ptr<BatchBuffer>> BatchBufferPool::Take(int64_t least_bytes) {
@@ -73,30 +76,49 @@ absl::StatusOr<std::shared_ptr<BatchBuffer>> BatchBufferPool::Take(int64_t least
     if (!spare_.empty()) {
       // In host memory the newest is likeliest to be in the CPU's cache. On a GPU
       // the oldest is likeliest to be out of use.
-      const auto chosen = spare_[0]->device() == nullptr ? spare_.end() - 1 : spare_.begin();
+      const auto chosen = spare_[0]->gpu() ? spare_.begin() : spare_.end() - 1;
       buffer = std::move(*chosen);
       spare_.erase(chosen);
+    } else if (freed_in_pass_ > 0) {
+      --freed_in_pass_;
+      ++most_spare_;
     }
   }
   if (buffer == nullptr) {
-    CF_ASSIGN_OR_RETURN(buffer,
-                        maker_(bytes, link_ == nullptr ? nullptr : link_->NewRegion(bytes)));
-    buffer->capacity = bytes;
+    CF_ASSIGN_OR_RETURN(buffer, Make(bytes));
   }
   CF_RETURN_IF_ERROR(buffer->Prepare());
   return std::shared_ptr<BatchBuffer>(
-      buffer.release(),
-      [home = weak_from_this(), bytes, depth = ForkDepth()](BatchBuffer* released) {
+      buffer.release(), [home = weak_from_this(), depth = ForkDepth()](BatchBuffer* released) {
         if (ForkDepth() != depth) return;  // the buffer is the parent process's
         std::unique_ptr<BatchBuffer> owned(released);
-        owned->Release();
-        const std::shared_ptr<BatchBufferPool> pool = home.lock();
-        if (pool == nullptr || !MayReuse(*owned)) return;
-        owned->forks_when_handed_over.reset();
-        const MutexLock lock(pool->mutex_);
-        if (bytes == pool->buffer_bytes_ && pool->spare_.size() < pool->most_spare_)
-          pool->spare_.push_back(std::move(owned));
+        if (const std::shared_ptr<BatchBufferPool> pool = home.lock())
+          pool->TakeBack(std::move(owned));
       });
+}
+
+// Only the thread that met a capture tries again, since it cannot begin the next one meanwhile.
+void BatchBufferPool::TakeBack(std::unique_ptr<BatchBuffer> buffer) {
+  const std::thread::id thread = std::this_thread::get_id();
+  absl::InlinedVector<std::unique_ptr<BatchBuffer>, 1> buffers;  // freed outside the lock
+  {
+    const MutexLock lock(mutex_);
+    while (auto earlier = unreleased_.extract(thread))
+      buffers.push_back(std::move(earlier.mapped()));
+  }
+  buffers.push_back(std::move(buffer));
+  for (std::unique_ptr<BatchBuffer>& each : buffers) {
+    const bool released = each->Release();
+    const MutexLock lock(mutex_);
+    if (!released) {
+      unreleased_.emplace(thread, std::move(each));
+    } else if (spare_.size() >= most_spare_) {
+      ++freed_in_pass_;
+    } else if (MayReuse(*each) && each->capacity == buffer_bytes_) {
+      each->forks_when_handed_over.reset();
+      spare_.push_back(std::move(each));
+    }
+  }
 }
 
 }  // namespace chunkfeed::client

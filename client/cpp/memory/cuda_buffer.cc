@@ -1,15 +1,15 @@
 // Three fences keep a buffer's bytes right:
 //   1. The host waits for the last batch's copies before it writes the next.
-//   2. A consumer's stream waits for the copies before it reads the device memory.
-//   3. The copies wait for the last batch's consumers before they overwrite it.
+//   2. A consumer's stream waits for the copies before it reads the GPU memory.
+//   3. The copies wait for that memory's last consumers before they overwrite it.
+// Only UseOnAnyStream touches a stream that the user has not named, or one that is capturing a
+// graph.
 
 #include "client/cpp/memory/cuda_buffer.h"
 
 #include <algorithm>
-#include <span>
-#include <thread>
+#include <deque>
 
-#include "client/cpp/memory/cuda_driver.h"
 #include "common/size.h"
 
 namespace chunkfeed::client {
@@ -18,60 +18,15 @@ namespace {
 // Large enough to run at the link's speed, and small enough to overlap with receiving.
 constexpr int64_t kCopyBytes = kMiB;
 
-// A device's primary context, which the CUDA runtime uses too, and the stream for copies.
-struct Gpu {
-  // Makes the context current on this thread, and then restores the user's. Meanwhile the thread
-  // may allocate and wait, although another is capturing a CUDA graph.
-  class Scope {
-   public:
-    explicit Scope(const Gpu& gpu)
-        : cuda_(gpu.cuda), pushed_(cuda_.context_push(gpu.context) == 0) {
-      cuda_.exchange_capture_mode(&capture_mode_);
-    }
-    ~Scope() {
-      cuda_.exchange_capture_mode(&capture_mode_);
-      void* popped = nullptr;
-      if (pushed_) cuda_.context_pop(&popped);
-    }
-
-   private:
-    const CudaDriver& cuda_;
-    const bool pushed_;
-    int capture_mode_ = CudaDriver::kCaptureRelaxed;
-  };
-
-  explicit Gpu(const CudaDriver& driver) : cuda(driver) {}
-  ~Gpu() {
-    if (stream != nullptr) {
-      const Scope scope(*this);
-      cuda.stream_destroy(stream);
-    }
-    if (context != nullptr) cuda.context_release(device);
-  }
-
-  absl::Status Open(std::optional<int> number) {
-    if (number || cuda.context_device(&device) != 0) {
-      CF_RETURN_IF_ERROR(cuda.Check(cuda.device_get(&device, number.value_or(0)), "find the GPU"));
-    }
-    CF_RETURN_IF_ERROR(cuda.Check(cuda.context_retain(&context, device), "open the GPU"));
-    const Scope scope(*this);
-    // A blocking stream would take turns with the default stream's kernels.
-    return cuda.Check(cuda.stream_create(&stream, CudaDriver::kStreamNonBlocking),
-                      "make a CUDA stream");
-  }
-
-  const CudaDriver& cuda;
-  int device = 0;
-  void* context = nullptr;
-  void* stream = nullptr;
-};
-
 // A stream. The handle cudaStreamPerThread means another one on each thread.
 struct Consumer {
   static Consumer Here(void* stream) {
     const bool per_thread = reinterpret_cast<uintptr_t>(stream) == CudaDriver::kStreamPerThread;
     return {stream, per_thread ? std::this_thread::get_id() : std::thread::id()};
   }
+
+  // The legacy default stream waits for every thread's own.
+  void* StreamFromHere() const { return *this == Here(stream) ? stream : nullptr; }
 
   bool operator==(const Consumer&) const = default;
 
@@ -81,24 +36,25 @@ struct Consumer {
 
 class CudaBuffer final : public BatchBuffer {
  public:
-  explicit CudaBuffer(std::shared_ptr<const Gpu> gpu) : gpu_(std::move(gpu)), cuda_(gpu_->cuda) {}
+  explicit CudaBuffer(std::shared_ptr<const Gpu> gpu)
+      : gpu_(std::move(gpu)), cuda_(gpu_->cuda), copied_(gpu_), all_consumed_(gpu_) {}
 
   ~CudaBuffer() override {
+    // Nothing can wait for a stream that is capturing, so the memory is never freed.
+    if (!Release()) {
+      std::ignore = region_.release();
+      return;
+    }
     const Gpu::Scope scope(*gpu_);
-    if (unfenced_) cuda_.context_synchronize();
-    for (void* event : {copied_, all_consumed_}) {
-      if (event != nullptr) consumed_.push_back(event);
-    }
-    for (void* event : consumed_) {
-      cuda_.event_synchronize(event);
-      cuda_.event_destroy(event);
-    }
+    Prepare().IgnoreError();
+    all_consumed_.WaitOnHost().IgnoreError();
+    for (const GpuEvent& event : consumed_) event.WaitOnHost().IgnoreError();
     if (host_ != nullptr)
       region_ != nullptr ? cuda_.host_unregister(host_) : cuda_.host_free(host_);
-    if (device_ != 0) cuda_.device_free(device_);
+    if (own_memory_ != 0) cuda_.device_free(own_memory_);
   }
 
-  absl::Status Allocate(int64_t bytes, std::unique_ptr<SharedRegion> region) {
+  absl::Status Allocate(int64_t bytes, std::unique_ptr<SharedRegion> region, bool with_gpu_memory) {
     const Gpu::Scope scope(*gpu_);
     if (region != nullptr && cuda_.host_register(region->data(), bytes, 0) == 0) {
       region_ = std::move(region);
@@ -107,148 +63,200 @@ class CudaBuffer final : public BatchBuffer {
       CF_RETURN_IF_ERROR(
           cuda_.Check(cuda_.host_allocate(&host_, bytes, 0), "allocate page-locked memory"));
     }
-    CF_RETURN_IF_ERROR(cuda_.Check(cuda_.device_allocate(&device_, bytes), "allocate GPU memory"));
-    return NewEvent(copied_);
+    return cuda_.Check(with_gpu_memory ? cuda_.device_allocate(&own_memory_, bytes) : 0,
+                       "allocate GPU memory");
   }
 
   std::byte* host() const override { return static_cast<std::byte*>(host_); }
-  std::byte* device() const override {
-    return reinterpret_cast<std::byte*>(device_);  // NOLINT(performance-no-int-to-ptr)
+  std::optional<int> gpu() const override { return gpu_->device; }
+  void* OnGpu(size_t array) const override {
+    return reinterpret_cast<void*>(arrays_[array]);  // NOLINT(performance-no-int-to-ptr)
   }
-
-  int gpu() const override { return gpu_->device; }
+  void* owner() const override { return attached_ ? attached_->allocation.owner.get() : nullptr; }
 
   absl::Status Prepare() override {
     const Gpu::Scope scope(*gpu_);
     if (unfenced_) CF_RETURN_IF_ERROR(cuda_.Check(cuda_.context_synchronize(), "wait for the GPU"));
     unfenced_ = false;
-    landed_.clear();
-    copies_fenced_ = false;
-    return cuda_.Check(cuda_.event_synchronize(copied_), "wait for a copy to the GPU");
+    return copied_.WaitOnHost();
   }
 
-  absl::Status Written(int64_t offset, int64_t bytes) override {
-    auto range = std::ranges::find(landed_, offset, &Range::end);
-    if (range == landed_.end()) range = landed_.insert(range, {offset, offset});
-    range->end += bytes;
-    if (range->end - range->begin < kCopyBytes) return absl::OkStatus();
-    const Range full = *range;
-    landed_.erase(range);
-    return Copy({&full, 1});
+  void Begin(const std::shared_ptr<const Layout>& layout) override {
+    layout_ = layout;
+    for (size_t i = 0; own_memory_ != 0 && i < layout->arrays.size(); ++i)
+      arrays_.push_back(own_memory_ + layout->arrays[i].offset);
   }
 
-  absl::Status Seal() override { return Copy(landed_); }
+  absl::Status Attach(std::unique_ptr<FrameworkMemory> memory) override {
+    const MutexLock lock(mutex_);
+    attached_ = std::move(memory);
+    arrays_ = attached_->allocation.arrays;
+    return RunWaiting();
+  }
+
+  absl::Status Written(const ArrayRange& range) override {
+    const MutexLock lock(mutex_);
+    if (range.count > 1) {
+      AddCopy(range);
+      return RunWaiting();
+    }
+    int64_t end = range.offset + range.bytes;
+    if (const auto next = landed_.extract({range.array, end})) end = next.mapped();
+    auto run = landed_.emplace(std::pair(range.array, range.offset), end).first;
+    if (run != landed_.begin()) {
+      if (const auto before = std::prev(run);
+          before->first.first == range.array && before->second == range.offset) {
+        before->second = end;
+        landed_.erase(std::exchange(run, before));
+      }
+    }
+    const int64_t begin = run->first.second;
+    if (end - begin < kCopyBytes) return absl::OkStatus();
+    landed_.erase(run);
+    AddCopy({range.array, begin, end - begin});
+    return RunWaiting();
+  }
+
+  absl::Status Enqueue(GpuWork work) override {
+    const MutexLock lock(mutex_);
+    waiting_.push_back(std::move(work));
+    return RunWaiting();
+  }
+
+  absl::Status Seal() override {
+    const MutexLock lock(mutex_);
+    for (const auto& [start, end] : std::exchange(landed_, {}))
+      AddCopy({start.first, start.second, end - start.second});
+    return RunWaiting();
+  }
 
   absl::Status UseOn(void* stream) override {
     const Consumer consumer = Consumer::Here(stream);
     if (std::ranges::count(consumers_, consumer) > 0) return absl::OkStatus();
-    const Gpu::Scope scope(*gpu_);
-    if (consumed_.size() == consumers_.size()) {
-      void* event = nullptr;
-      CF_RETURN_IF_ERROR(NewEvent(event));
-      consumed_.push_back(event);
-    }
-    CF_RETURN_IF_ERROR(
-        cuda_.Check(cuda_.stream_wait(stream, copied_, 0), "fence the consumer's stream"));
+    CF_RETURN_IF_ERROR(AwaitCopies(stream));
     consumers_.push_back(consumer);
     return absl::OkStatus();
   }
 
   absl::Status UseOnAnyStream(void* stream) override {
-    const Gpu::Scope scope(*gpu_);
-    if (all_consumed_ == nullptr) CF_RETURN_IF_ERROR(NewEvent(all_consumed_));
     used_anywhere_ = true;
-    return cuda_.Check(cuda_.stream_wait(stream, copied_, 0), "fence the consumer's stream");
+    return AwaitCopies(stream);
   }
 
-  void Release() override {
+  bool Release() override {
     const Gpu::Scope scope(*gpu_);
-    if (std::exchange(used_anywhere_, false) &&
-        (cuda_.context_record == nullptr ||
-         cuda_.context_record(gpu_->context, all_consumed_) != 0)) {
+    // A framework hands its memory on in the order of the consumer's stream.
+    if (attached_ != nullptr && std::exchange(consumers_, {}).empty()) Prepare().IgnoreError();
+    if (std::ranges::any_of(consumers_, [this](const Consumer& consumer) {
+          return gpu_->IsCapturing(consumer.StreamFromHere());
+        }))
+      return false;
+    if (std::exchange(used_anywhere_, false) && !all_consumed_.RecordContext().ok())
       unfenced_ = true;
-    }
     for (size_t i = 0; i < consumers_.size(); ++i) {
-      void* stream = consumers_[i].stream;
-      if (consumers_[i] != Consumer::Here(stream) || cuda_.event_record(consumed_[i], stream) != 0)
-        unfenced_ = true;
+      if (i == consumed_.size()) consumed_.emplace_back(gpu_);
+      if (!consumed_[i].Record(consumers_[i].StreamFromHere()).ok()) unfenced_ = true;
     }
     consumers_.clear();
+    attached_.reset();
+    arrays_.clear();
+    const MutexLock lock(mutex_);
+    landed_.clear();
+    waiting_.clear();
+    copies_fenced_ = false;
+    return true;
   }
 
  private:
-  struct Range {
-    int64_t begin;
-    int64_t end;
-  };
+  // A stream that is capturing may not wait for work outside its graph.
+  absl::Status AwaitCopies(void* stream) const {
+    const Gpu::Scope scope(*gpu_);
+    return gpu_->IsCapturing(stream) ? copied_.WaitOnHost() : copied_.MakeWait(stream);
+  }
 
-  absl::Status NewEvent(void*& event) const {
-    constexpr unsigned kFlags = CudaDriver::kEventBlockingSync | CudaDriver::kEventDisableTiming;
-    return cuda_.Check(cuda_.event_create(&event, kFlags), "make a CUDA event");
+  void AddCopy(const ArrayRange& range) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    waiting_.emplace_back([this, range](std::span<const uint64_t> arrays) {
+      return cuda_.Check(Copy(range, arrays[range.array]), "copy to the GPU");
+    });
+  }
+
+  int Copy(const ArrayRange& range, uint64_t array) const {
+    const std::byte* from = host() + layout_->arrays[range.array].offset + range.offset;
+    const uint64_t to = array + range.offset;
+    // CUDA takes pitches of up to 31 bits.
+    if (const auto pitch = static_cast<size_t>(range.pitch);
+        range.count > 1 && pitch <= INT32_MAX) {
+      using Copy2d = CudaDriver::Copy2d;
+      const Copy2d copy = {{.memory_type = Copy2d::kHost, .host = from, .pitch = pitch},
+                           {.memory_type = Copy2d::kDevice, .device = to, .pitch = pitch},
+                           static_cast<size_t>(range.bytes),
+                           static_cast<size_t>(range.count)};
+      return cuda_.copy_2d(&copy, gpu_->stream);
+    }
+    int result = 0;
+    for (int64_t i = 0; i < range.count && result == 0; ++i) {
+      result = cuda_.copy_to_device(to + i * range.pitch, from + i * range.pitch, range.bytes,
+                                    gpu_->stream);
+    }
+    return result;
   }
 
   // Just before the first copy. Any sooner would hold up earlier batches' copies.
   absl::Status FenceCopies() const {
-    std::vector<void*> events = consumed_;
-    if (all_consumed_ != nullptr) events.push_back(all_consumed_);
-    for (void* event : events) {
-      CF_RETURN_IF_ERROR(cuda_.Check(cuda_.stream_wait(gpu_->stream, event, 0), "fence a copy"));
-    }
-    return absl::OkStatus();
+    if (attached_ != nullptr) return attached_->free.MakeWait(gpu_->stream);
+    for (const GpuEvent& event : consumed_) CF_RETURN_IF_ERROR(event.MakeWait(gpu_->stream));
+    return all_consumed_.MakeWait(gpu_->stream);
   }
 
-  // The event follows every copy, so that a batch abandoned half way is fenced too.
-  absl::Status Copy(std::span<const Range> ranges) {
+  // The event follows all the work, so that a batch abandoned half way is fenced too.
+  absl::Status RunWaiting() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (arrays_.empty() || waiting_.empty()) return absl::OkStatus();
     const Gpu::Scope scope(*gpu_);
-    if (!std::exchange(copies_fenced_, true)) CF_RETURN_IF_ERROR(FenceCopies());
-    unfenced_ = true;
-    for (const auto [begin, end] : ranges) {
-      CF_RETURN_IF_ERROR(cuda_.Check(
-          cuda_.copy_to_device(device_ + begin, host() + begin, end - begin, gpu_->stream),
-          "copy to the GPU"));
+    if (!copies_fenced_) CF_RETURN_IF_ERROR(FenceCopies());
+    copies_fenced_ = true;
+    absl::Status status;
+    for (const GpuWork& work : std::exchange(waiting_, {})) {
+      if (status.ok()) status = work(arrays_);
     }
-    CF_RETURN_IF_ERROR(
-        cuda_.Check(cuda_.event_record(copied_, gpu_->stream), "record a CUDA event"));
-    unfenced_ = false;
-    return absl::OkStatus();
+    const absl::Status recorded = copied_.Record(gpu_->stream);
+    unfenced_ = unfenced_ || !recorded.ok();
+    return status.ok() ? recorded : status;
   }
 
   const std::shared_ptr<const Gpu> gpu_;
   const CudaDriver& cuda_;
   void* host_ = nullptr;
-  uint64_t device_ = 0;
-  std::vector<Range> landed_;  // and not yet copied
-  void* copied_ = nullptr;
+  uint64_t own_memory_ = 0;
+
+  std::shared_ptr<const Layout> layout_;
+  std::unique_ptr<FrameworkMemory> attached_;
+  std::vector<uint64_t> arrays_;  // on the GPU; empty until there is memory for them
+
+  Mutex mutex_;
+  // Written and not yet copied: from an array and an offset in it to the run's end.
+  std::map<std::pair<size_t, int64_t>, int64_t> landed_ ABSL_GUARDED_BY(mutex_);
+  std::vector<GpuWork> waiting_ ABSL_GUARDED_BY(mutex_);
+  bool copies_fenced_ ABSL_GUARDED_BY(mutex_) = false;
+
+  GpuEvent copied_;
   std::vector<Consumer> consumers_;
-  std::vector<void*> consumed_;   // an event for each of them, at least
-  void* all_consumed_ = nullptr;  // follows the work of every stream
+  std::deque<GpuEvent> consumed_;  // one for each of the last batch's consumers, at least
+  GpuEvent all_consumed_;          // follows the work of every stream
   bool used_anywhere_ = false;
-  bool copies_fenced_ = false;
   bool unfenced_ = false;  // some work on the buffer has no event after it
 };
 
 }  // namespace
 
-absl::Status CheckGpu(int number) {
-  CF_ASSIGN_OR_RETURN(const CudaDriver* cuda, CudaDriver::Get());
-  int count = 0;
-  CF_RETURN_IF_ERROR(cuda->Check(cuda->device_count(&count), "count the GPUs"));
-  return number < count ? absl::OkStatus()
-                        : Unusable("there is no such GPU; {} can be seen", count);
-}
-
-absl::StatusOr<BufferMaker> CudaBufferMaker(std::optional<int> number) {
-  CF_ASSIGN_OR_RETURN(const CudaDriver* driver, CudaDriver::Get());
-  const auto gpu = std::make_shared<Gpu>(*driver);
-  CF_RETURN_IF_ERROR(gpu->Open(number));
-  return BufferMaker(
-      [gpu](int64_t bytes,
-            std::unique_ptr<SharedRegion> region) -> absl::StatusOr<std::unique_ptr<BatchBuffer>> {
-        auto buffer = std::make_unique<CudaBuffer>(gpu);
-        CF_RETURN_IF_ERROR(
-            Within("a batch of " + FormatSize(bytes), buffer->Allocate(bytes, std::move(region))));
-        return buffer;
-      });
+BufferMaker CudaBufferMaker(std::shared_ptr<const Gpu> gpu, bool with_gpu_memory) {
+  return [gpu = std::move(gpu), with_gpu_memory](
+             int64_t bytes,
+             std::unique_ptr<SharedRegion> region) -> absl::StatusOr<std::unique_ptr<BatchBuffer>> {
+    auto buffer = std::make_unique<CudaBuffer>(gpu);
+    CF_RETURN_IF_ERROR(Within("a batch of " + FormatSize(bytes),
+                              buffer->Allocate(bytes, std::move(region), with_gpu_memory)));
+    return buffer;
+  };
 }
 
 }  // namespace chunkfeed::client

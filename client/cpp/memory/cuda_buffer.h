@@ -1,16 +1,10 @@
 #pragma once
 
-#include <optional>
-
 #include "client/cpp/memory/batch_buffer.h"
 
 namespace chunkfeed::client {
 
-// Fails unless there is a driver that sees such a GPU.
-absl::Status CheckGpu(int number);
-
-// Makes buffers of page-locked and device memory, which share one stream for their copies.
-// Without a `number`, the device is the calling thread's current one, else the first.
-absl::StatusOr<BufferMaker> CudaBufferMaker(std::optional<int> number);
+// Makes buffers of page-locked memory. Without `with_gpu_memory`, each batch's must be attached.
+BufferMaker CudaBufferMaker(std::shared_ptr<const Gpu> gpu, bool with_gpu_memory);
 
 }  // namespace chunkfeed::client

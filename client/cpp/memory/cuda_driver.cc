@@ -15,6 +15,7 @@ absl::StatusOr<CudaDriver> Load() {
   };
   CudaDriver driver = {};
   find(driver.init, "cuInit");
+  find(driver.version, "cuDriverGetVersion");
   find(driver.error_name, "cuGetErrorName");
   find(driver.device_count, "cuDeviceGetCount");
   find(driver.device_get, "cuDeviceGet");
@@ -28,6 +29,8 @@ absl::StatusOr<CudaDriver> Load() {
   find(driver.stream_create, "cuStreamCreate");
   find(driver.stream_destroy, "cuStreamDestroy_v2");
   find(driver.stream_wait, "cuStreamWaitEvent");
+  find(driver.stream_synchronize, "cuStreamSynchronize");
+  find(driver.stream_is_capturing, "cuStreamIsCapturing");
   find(driver.event_create, "cuEventCreate");
   find(driver.event_destroy, "cuEventDestroy_v2");
   find(driver.event_record, "cuEventRecord");
@@ -39,10 +42,15 @@ absl::StatusOr<CudaDriver> Load() {
   find(driver.device_allocate, "cuMemAlloc_v2");
   find(driver.device_free, "cuMemFree_v2");
   find(driver.copy_to_device, "cuMemcpyHtoDAsync_v2");
+  find(driver.copy_to_host, "cuMemcpyDtoHAsync_v2");
+  find(driver.copy_2d, "cuMemcpy2DAsync_v2");
+  find(driver.module_load, "cuModuleLoadData");
+  find(driver.module_unload, "cuModuleUnload");
+  find(driver.module_function, "cuModuleGetFunction");
+  find(driver.launch, "cuLaunchKernel");
   if (missing != nullptr)
     return Unusable("the NVIDIA driver lacks {}; it must support CUDA 11", missing);
   find(driver.context_record, "cuCtxRecordEvent");
-  CF_RETURN_IF_ERROR(driver.Check(driver.init(0), "find a usable GPU"));
   return driver;
 }
 
@@ -53,14 +61,6 @@ absl::StatusOr<const CudaDriver*> CudaDriver::Get() {
   static const auto* const driver = new absl::StatusOr<CudaDriver>(Load());
   if (!driver->ok()) return driver->status();
   return &**driver;
-}
-
-absl::Status CudaDriver::Check(int result, const char* action) const {
-  if (result == 0) return absl::OkStatus();
-  const char* name = nullptr;
-  error_name(result, &name);
-  return Unusable("cannot {}: {} ({})", action, name == nullptr ? "unknown CUDA error" : name,
-                  result);
 }
 
 }  // namespace chunkfeed::client

@@ -1,5 +1,5 @@
-// The few calls of the CUDA driver that copying takes. They are looked up at run time, so
-// building needs no toolkit and running needs no driver.
+// The few calls of the CUDA driver that copying and decoding take. They are looked up at run time,
+// so building needs no toolkit and running needs no driver.
 
 #pragma once
 
@@ -12,19 +12,47 @@ namespace chunkfeed::client {
 
 // Handles are opaque pointers, and every call returns a CUresult.
 struct CudaDriver {
+  static constexpr int kOutOfMemory = 2;
   static constexpr uintptr_t kStreamPerThread = 2;
   static constexpr int kCaptureRelaxed = 2;
   static constexpr unsigned kStreamNonBlocking = 1;
   static constexpr unsigned kEventBlockingSync = 1;
   static constexpr unsigned kEventDisableTiming = 2;
 
-  // Loads and initialises the driver, once. The error says why there is no usable GPU.
+  // CUDA_MEMCPY2D
+  struct Copy2d {
+    static constexpr int kHost = 1;
+    static constexpr int kDevice = 2;
+    struct Side {
+      size_t x_bytes = 0;
+      size_t y = 0;
+      int memory_type = 0;
+      const void* host = nullptr;
+      uint64_t device = 0;
+      void* array = nullptr;
+      size_t pitch = 0;
+    };
+    Side from;
+    Side to;
+    size_t width_bytes;
+    size_t height;
+  };
+
+  // Loads the driver, once. It does not call `init`, which fixes the GPUs that the process sees.
   static absl::StatusOr<const CudaDriver*> Get();
 
-  // `action` completes "cannot ...".
-  absl::Status Check(int result, const char* action) const;
+  // `action` completes "cannot ...". Want of memory is kResourceExhausted.
+  absl::Status Check(int result, const char* action) const {
+    if (result == 0) return absl::OkStatus();
+    const char* name = nullptr;
+    error_name(result, &name);
+    const std::string message = fmt::format("cannot {}: {} ({})", action,
+                                            name == nullptr ? "unknown CUDA error" : name, result);
+    return result == kOutOfMemory ? TooLarge("{}", message) : Unusable("{}", message);
+  }
 
   int (*init)(unsigned flags);
+  int (*version)(int* version);
   int (*error_name)(int result, const char** name);
   int (*device_count)(int* count);
   int (*device_get)(int* device, int ordinal);
@@ -39,6 +67,8 @@ struct CudaDriver {
   int (*stream_create)(void** stream, unsigned flags);
   int (*stream_destroy)(void* stream);
   int (*stream_wait)(void* stream, void* event, unsigned flags);
+  int (*stream_synchronize)(void* stream);
+  int (*stream_is_capturing)(void* stream, int* status);
   int (*event_create)(void** event, unsigned flags);
   int (*event_destroy)(void* event);
   int (*event_record)(void* event, void* stream);
@@ -50,6 +80,14 @@ struct CudaDriver {
   int (*device_allocate)(uint64_t* memory, size_t bytes);
   int (*device_free)(uint64_t memory);
   int (*copy_to_device)(uint64_t to, const void* from, size_t bytes, void* stream);
+  int (*copy_to_host)(void* to, uint64_t from, size_t bytes, void* stream);
+  int (*copy_2d)(const Copy2d* copy, void* stream);
+  int (*module_load)(void** module, const void* image);
+  int (*module_unload)(void* module);
+  int (*module_function)(void** function, void* module, const char* name);
+  int (*launch)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
+                unsigned block_y, unsigned block_z, unsigned shared_bytes, void* stream,
+                void** parameters, void** extra);
 };
 
 }  // namespace chunkfeed::client

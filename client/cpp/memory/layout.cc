@@ -16,7 +16,7 @@ absl::StatusOr<Layout> Layout::Of(const v1::Schema& schema, int64_t rows) {
     if (!bytes || layout.buffer_bytes > kMaxBytes)
       return TooLarge("a batch of {} samples is too large", rows);
     layout.arrays.push_back(
-        {array.name(), array.dtype(), shape, sample_bytes, layout.buffer_bytes});
+        {array.name(), array.dtype(), shape, type.bytes, sample_bytes, layout.buffer_bytes});
     layout.sample_bytes += sample_bytes;
     layout.buffer_bytes += CeilDiv(*bytes, kArrayAlignment) * kArrayAlignment;
   }
@@ -24,6 +24,11 @@ absl::StatusOr<Layout> Layout::Of(const v1::Schema& schema, int64_t rows) {
   if (count < 3 || layout.arrays[count - 2].sample_bytes != 8 ||
       layout.arrays[count - 1].sample_bytes != 1) {
     return Damaged("the daemon's schema does not end with _indices and _valid");
+  }
+  // The host reads those two, so no GPU may decode them.
+  for (const v1::Schema::StoredArray& stored : schema.stored_arrays()) {
+    if (static_cast<size_t>(stored.array()) >= layout.indices_array() || schema.ragged())
+      return Damaged("the daemon's schema has chunks for an array that cannot have any");
   }
   return layout;
 }

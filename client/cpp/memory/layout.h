@@ -14,6 +14,7 @@ struct Layout {
     std::string name;
     std::string dtype;
     std::vector<int64_t> sample_shape;
+    int64_t item_bytes;
     int64_t sample_bytes;
     int64_t offset;
 

@@ -1,8 +1,5 @@
 #include "client/cpp/rpc/private_daemon.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <spawn.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -16,6 +13,7 @@
 
 #include "client/cpp/base/socket_wait.h"
 #include "common/hash.h"
+#include "common/module.h"
 #include "common/mutex.h"
 #include "common/variable.h"
 
@@ -26,15 +24,7 @@ namespace fs = std::filesystem;
 
 std::string FindProgram() {
   if (std::string chosen = Variable("CHUNKFEED_DAEMON"); !chosen.empty()) return chosen;
-  Dl_info info = {};
-  link_map* library = nullptr;
-  dladdr1(reinterpret_cast<void*>(&FindProgram), &info, reinterpret_cast<void**>(&library),
-          RTLD_DL_LINKMAP);
-  // The main program has no name there.
-  const bool shared = library != nullptr && library->l_name[0] != '\0';
-  std::error_code ignored;
-  const fs::path here =
-      fs::canonical(shared ? library->l_name : "/proc/self/exe", ignored).parent_path();
+  const fs::path here = OwnFolder();
   for (const char* relative :
        {"chunkfeedd", "bin/chunkfeedd", "../bin/chunkfeedd", "../../bin/chunkfeedd"}) {
     const fs::path path = (here / relative).lexically_normal();

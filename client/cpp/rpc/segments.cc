@@ -53,11 +53,10 @@ absl::Status CutListed(const v1::StreamResponse::Segment& segment, std::span<con
 
 absl::Status ForEachRange(Call::Message& message, const Layout& layout, int64_t row_limit,
                           Use use) {
-  const auto stray = [] { return Damaged("the daemon sent a frame that does not fit the stream"); };
   const std::span<const int64_t> rows(message.head.rows().data(), message.head.rows().size());
   if (!rows.empty() && (rows.front() < 0 || rows.back() >= row_limit ||
                         std::ranges::adjacent_find(rows, std::greater_equal()) != rows.end()))
-    return stray();
+    return StrayFrame();
   const auto fits = [&](const v1::StreamResponse::Segment& segment, int64_t most_rows,
                         int64_t most_bytes) {
     if (static_cast<size_t>(segment.array()) >= layout.arrays.size()) return false;
@@ -68,16 +67,17 @@ absl::Status ForEachRange(Call::Message& message, const Layout& layout, int64_t 
            (segment.offset() + segment.length() - 1) / row_bytes < most_rows - segment.row();
   };
   for (const auto& segment : message.head.placed()) {
-    if (!fits(segment, row_limit, kMaxBytes)) return stray();
+    if (!fits(segment, row_limit, kMaxBytes)) return StrayFrame();
     CF_RETURN_IF_ERROR(CutRange(segment, layout, nullptr, use));
   }
   for (const auto& segment : message.head.segments()) {
     if (!fits(segment, rows.empty() ? row_limit : std::ssize(rows), std::ssize(message.payload)))
-      return stray();
+      return StrayFrame();
     CF_RETURN_IF_ERROR(rows.empty() ? CutRange(segment, layout, &message.payload, use)
                                     : CutListed(segment, rows, layout, message.payload, use));
   }
-  return message.payload.size() == 0 ? absl::OkStatus() : stray();
+  return message.payload.size() == 0 || !message.head.stored_chunks().empty() ? absl::OkStatus()
+                                                                              : StrayFrame();
 }
 
 std::string SchemaDifferences(const v1::Schema& before, const v1::Schema& now) {

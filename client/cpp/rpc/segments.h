@@ -19,8 +19,12 @@ struct ReceivedRange {
   std::span<const int64_t> rows;
 };
 
-// Cuts a frame's segments at the batches' edges. Fails unless they account for the whole
-// payload and lie inside the first `row_limit` rows.
+inline absl::Status StrayFrame() {
+  return Damaged("the daemon sent a frame that does not fit the stream");
+}
+
+// Cuts a frame's segments at the batches' edges. Fails unless they lie inside the first `row_limit`
+// rows and, if it has no stored chunks, account for the whole payload.
 absl::Status ForEachRange(Call::Message& message, const Layout& layout, int64_t row_limit,
                           absl::FunctionRef<absl::Status(ReceivedRange)> use);
 

@@ -30,17 +30,17 @@ Batch::Contents::Contents(std::shared_ptr<const client::Layout> batch_layout,
     shapes.push_back(rows);
     shapes.insert(shapes.end(), array.sample_shape.begin(), array.sample_shape.end());
   }
-  const bool on_gpu = buffer->device() != nullptr;
+  const bool on_gpu = buffer->gpu().has_value();
   std::span<const int64_t> rest = shapes;
   arrays.reserve(layout->arrays.size());
   for (const client::Layout::Array& array : layout->arrays) {
     arrays.push_back({.name = array.name,
                       .dtype = array.dtype,
                       .shape = rest.first(array.sample_shape.size() + 1),
-                      .data = (on_gpu ? buffer->device() : buffer->host()) + array.offset,
+                      .data = on_gpu ? buffer->OnGpu(arrays.size()) : buffer->host() + array.offset,
                       .bytes = static_cast<size_t>(rows * array.sample_bytes),
                       .on_gpu = on_gpu,
-                      .gpu = buffer->gpu()});
+                      .gpu = buffer->gpu().value_or(0)});
     rest = rest.subspan(array.sample_shape.size() + 1);
   }
 }

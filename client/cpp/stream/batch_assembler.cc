@@ -62,11 +62,22 @@ bool MarkRows(const ReceivedRange& range, int64_t batch_rows, std::vector<bool>&
 
 }  // namespace
 
+BatchAssembler::BatchAssembler(Plan plan, bool in_shares, std::function<void()> on_decoded)
+    : plan_(std::move(plan)),
+      in_shares_(in_shares),
+      on_decoded_(std::move(on_decoded)),
+      is_stored_(plan_.layout->arrays.size()),
+      decode_counters_(plan_.decoding != nullptr ? plan_.layout->arrays.size() : 0) {
+  if (plan_.decoding == nullptr) return;
+  pieces_.emplace(*plan_.decoding);
+  for (const auto& stored : plan_.schema.stored_arrays()) is_stored_[stored.array()] = true;
+}
+
 absl::StatusOr<std::shared_ptr<BatchBuffer>> BatchAssembler::NewBuffer(const Layout& layout) {
   const Clock::time_point start = Clock::now();
   CF_ASSIGN_OR_RETURN(std::shared_ptr<BatchBuffer> buffer,
                       plan_.buffers->Take(layout.buffer_bytes));
-  if (buffer->device() != nullptr) gpu_wait_seconds_ += SecondsSince(start);
+  if (buffer->gpu()) gpu_wait_seconds_ += SecondsSince(start);
   return buffer;
 }
 
@@ -76,6 +87,27 @@ absl::StatusOr<uint64_t> BatchAssembler::Offer(int64_t batch) {
   const MutexLock lock(mutex_);
   offered_[batch] = buffer;
   return buffer->region();
+}
+
+std::shared_ptr<const Layout> BatchAssembler::LayoutToAttach(int64_t batch) {
+  if (!plan_.schema.ragged()) return plan_.layout;
+  const MutexLock lock(mutex_);
+  const auto begun = without_memory_.find(batch);
+  return begun == without_memory_.end() ? nullptr : begun->second.layout;
+}
+
+absl::Status BatchAssembler::Attach(int64_t batch, std::unique_ptr<FrameworkMemory> memory) {
+  std::shared_ptr<BatchBuffer> buffer;
+  {
+    const MutexLock lock(mutex_);
+    const auto begun = without_memory_.extract(batch);
+    if (!begun) {
+      without_buffer_[batch] = std::move(memory);
+      return absl::OkStatus();
+    }
+    buffer = begun.mapped().buffer;
+  }
+  return buffer->Attach(std::move(memory));
 }
 
 absl::StatusOr<std::shared_ptr<const Layout>> BatchAssembler::LayoutOf(
@@ -98,37 +130,77 @@ absl::StatusOr<std::shared_ptr<const Layout>> BatchAssembler::LayoutOf(
   return begun->second.layout;
 }
 
-absl::Status BatchAssembler::AddFrame(Call::Message& message, int64_t row_limit) {
+absl::Status BatchAssembler::AddFrame(Call::Message& message, size_t sender, int64_t row_limit) {
   CF_ASSIGN_OR_RETURN(const std::shared_ptr<const Layout> layout, LayoutOf(message.head));
-  return ForEachRange(message, *layout, row_limit, [&](const ReceivedRange& range) -> absl::Status {
-    CF_ASSIGN_OR_RETURN(Filling * filling, Begin(layout, range));
-    if (range.bytes) {
-      CopyRange(range, *layout, filling->buffer->host());
-    } else if (filling->buffer->region() == 0) {
-      return NotItsMemory();
-    } else {
-      shared_bytes_ += range.length;
-    }
-    return End(*filling, range);
-  });
+  CF_RETURN_IF_ERROR(ForEachRange(message, *layout, row_limit, [&](const ReceivedRange& range) {
+    return AddRange(layout, range);
+  }));
+  if (message.head.stored_chunks().empty()) return absl::OkStatus();
+  if (!pieces_) return StrayFrame();
+  return pieces_->Add(message, sender, *plan_.layout, row_limit,
+                      [this](ReceivedChunk chunk) { return AddChunk(std::move(chunk)); });
 }
 
-// The result stays until End.
+absl::Status BatchAssembler::AddRange(const std::shared_ptr<const Layout>& layout,
+                                      const ReceivedRange& range) {
+  CF_ASSIGN_OR_RETURN(Filling * filling, Begin(layout, range, /*is_chunk=*/false));
+  BatchBuffer& buffer = *filling->buffer;
+  if (range.bytes) {
+    CopyRange(range, *layout, buffer.host());
+  } else if (buffer.region() == 0) {
+    return NotItsMemory();
+  } else {
+    shared_bytes_ += range.length;
+  }
+  if (const Layout::Array& array = layout->arrays[range.array];
+      !WaitsForSeal(*layout, range.array)) {
+    if (range.rows.empty())
+      CF_RETURN_IF_ERROR(buffer.Written({range.array, range.offset, range.length}));
+    for (const int64_t row : range.rows) {
+      CF_RETURN_IF_ERROR(buffer.Written(
+          {range.array, row % layout->rows * array.sample_bytes, array.sample_bytes}));
+    }
+  }
+  if (!End(*filling)) return absl::OkStatus();
+  CF_RETURN_IF_ERROR(Seal(*filling, range.batch));
+  MarkSealed(*filling);
+  return absl::OkStatus();
+}
+
+absl::Status BatchAssembler::AddChunk(ReceivedChunk chunk) {
+  if (!is_stored_[chunk.array]) return StrayFrame();
+  const ReceivedRange range = {chunk.batch, chunk.array, chunk.offset, chunk.encoding->box_bytes,
+                               ScatteredBytes()};
+  CF_ASSIGN_OR_RETURN(Filling * filling, Begin(plan_.layout, range, /*is_chunk=*/true));
+  plan_.decoding->threads().Post([this, filling, chunk = std::move(chunk)]() mutable {
+    const int64_t batch = chunk.batch;
+    const size_t sender = chunk.sender;
+    if (!cancelled_) {
+      filling->decoder->Decode(std::move(chunk));
+      if (End(*filling)) {
+        filling->decoder->Fail(Seal(*filling, batch), sender);
+        MarkSealed(*filling);
+        on_decoded_();
+      }
+    }
+    const MutexLock lock(mutex_);
+    if (--decoding_ == 0) decoded_.notify_all();
+  });
+  return absl::OkStatus();
+}
+
+void BatchAssembler::AwaitDecoders() {
+  MutexLock lock(mutex_);
+  while (decoding_ > 0) lock.Wait(decoded_);
+}
+
+// The result stays until End, and for the last writer until MarkSealed.
 absl::StatusOr<BatchAssembler::Filling*> BatchAssembler::Begin(
-    const std::shared_ptr<const Layout>& layout, const ReceivedRange& range) {
+    const std::shared_ptr<const Layout>& layout, const ReceivedRange& range, bool is_chunk) {
   const MutexLock lock(mutex_);
   if (range.batch < taken_) return SentTwice();
   Filling& filling = filling_[range.batch];
-  if (filling.buffer == nullptr) {
-    const auto offered = offered_.extract(range.batch);
-    // A ragged batch may have outgrown what was offered, and then comes in frames.
-    const bool fits = offered && offered.mapped()->capacity >= layout->buffer_bytes;
-    if (!fits && !range.bytes) return NotItsMemory();
-    CF_ASSIGN_OR_RETURN(filling.buffer, fits ? offered.mapped() : NewBuffer(*layout));
-    filling.layout = layout;
-    filling.missing_bytes = plan_.steps.RowsIn(range.batch) * layout->sample_bytes;
-    filling.rows_seen.resize(in_shares_ ? layout->rows : 0);
-  }
+  if (filling.buffer == nullptr) CF_RETURN_IF_ERROR(Start(filling, layout, range));
   if (filling.layout != layout && *filling.layout != *layout)
     return Damaged("the daemon gave a batch two shapes");
   if (range.length > filling.missing_bytes || (in_shares_ && range.array == layout->valid_array() &&
@@ -136,34 +208,58 @@ absl::StatusOr<BatchAssembler::Filling*> BatchAssembler::Begin(
     return SentTwice();
   filling.missing_bytes -= range.length;
   ++filling.writers;
+  if (is_chunk && filling.decoder == nullptr) {
+    filling.decoder =
+        std::make_unique<BatchDecoder>(*plan_.decoding, decode_counters_, layout, filling.buffer);
+  }
+  decoding_ += is_chunk ? 1 : 0;
   return &filling;
 }
 
-bool BatchAssembler::WaitsForSeal(const Layout::Array& array) const {
-  return in_shares_ && array.sample_bytes < kOwnGpuCopyBytes;
+// For the first range of a batch.
+absl::Status BatchAssembler::Start(Filling& filling, const std::shared_ptr<const Layout>& layout,
+                                   const ReceivedRange& range) {
+  const auto offered = offered_.extract(range.batch);
+  // A ragged batch may have outgrown what was offered, and then comes in frames.
+  const bool fits = offered && offered.mapped()->capacity >= layout->buffer_bytes;
+  if (!fits && !range.bytes) return NotItsMemory();
+  CF_ASSIGN_OR_RETURN(filling.buffer, fits ? offered.mapped() : NewBuffer(*layout));
+  filling.buffer->Begin(layout);
+  filling.layout = layout;
+  filling.missing_bytes = plan_.steps.RowsIn(range.batch) * layout->sample_bytes;
+  filling.rows_seen.resize(in_shares_ ? layout->rows : 0);
+  if (auto memory = without_buffer_.extract(range.batch))
+    return filling.buffer->Attach(std::move(memory.mapped()));
+  if (plan_.attaches_memory) without_memory_[range.batch] = {layout, filling.buffer};
+  return absl::OkStatus();
 }
 
-absl::Status BatchAssembler::End(Filling& filling, const ReceivedRange& range) {
-  const Layout& layout = *filling.layout;
-  BatchBuffer& buffer = *filling.buffer;
+// A copy of a whole array would overwrite the chunks that the GPU has decoded.
+bool BatchAssembler::WaitsForSeal(const Layout& layout, size_t array) const {
+  return in_shares_ && layout.arrays[array].sample_bytes < kOwnGpuCopyBytes && !is_stored_[array];
+}
+
+// True for the last writer of a batch that has all its bytes.
+bool BatchAssembler::End(Filling& filling) {
   const MutexLock lock(mutex_);
-  if (const Layout::Array& array = layout.arrays[range.array]; !WaitsForSeal(array)) {
-    if (range.rows.empty())
-      CF_RETURN_IF_ERROR(buffer.Written(array.offset + range.offset, range.length));
-    for (const int64_t row : range.rows)
-      CF_RETURN_IF_ERROR(buffer.Written(array.offset + row % layout.rows * array.sample_bytes,
-                                        array.sample_bytes));
+  return --filling.writers == 0 && filling.missing_bytes == 0;
+}
+
+absl::Status BatchAssembler::Seal(Filling& filling, int64_t batch) const {
+  BatchBuffer& buffer = *filling.buffer;
+  for (size_t i = 0; i < filling.layout->arrays.size(); ++i) {
+    if (!WaitsForSeal(*filling.layout, i) || filling.layout->arrays[i].sample_bytes == 0) continue;
+    CF_RETURN_IF_ERROR(
+        buffer.Written({i, 0, plan_.steps.RowsIn(batch) * filling.layout->arrays[i].sample_bytes}));
   }
-  if (--filling.writers > 0 || filling.missing_bytes > 0) return absl::OkStatus();
-  for (const Layout::Array& array : layout.arrays) {
-    if (WaitsForSeal(array) && array.sample_bytes > 0)
-      CF_RETURN_IF_ERROR(
-          buffer.Written(array.offset, plan_.steps.RowsIn(range.batch) * array.sample_bytes));
-  }
+  if (filling.decoder != nullptr) filling.decoder->LaunchRest();
   buffer.daemon_may_write = false;
-  CF_RETURN_IF_ERROR(buffer.Seal());
+  return buffer.Seal();
+}
+
+void BatchAssembler::MarkSealed(Filling& filling) {
+  const MutexLock lock(mutex_);
   filling.sealed = true;
-  return absl::OkStatus();
 }
 
 void BatchAssembler::TakeWhole(absl::FunctionRef<void(Written)> take) {
@@ -171,7 +267,7 @@ void BatchAssembler::TakeWhole(absl::FunctionRef<void(Written)> take) {
   for (auto next = filling_.begin();
        next != filling_.end() && next->first == taken_ && next->second.sealed;
        next = filling_.erase(next), ++taken_)
-    take({std::move(next->second.layout), std::move(next->second.buffer)});
+    take(std::move(next->second));
 }
 
 }  // namespace chunkfeed::client

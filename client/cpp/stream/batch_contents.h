@@ -14,6 +14,8 @@ struct Batch::Contents {
   Contents(std::shared_ptr<const client::Layout> batch_layout,
            std::shared_ptr<client::BatchBuffer> batch_buffer, int64_t batch_rows);
 
+  static const Contents& Of(const Batch& batch) { return *batch.contents_; }
+
   const std::shared_ptr<const client::Layout> layout;
   const std::shared_ptr<client::BatchBuffer> buffer;
   const int64_t rows;

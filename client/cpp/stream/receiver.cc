@@ -10,7 +10,7 @@ namespace chunkfeed::client {
 
 Receiver::Receiver(std::vector<DaemonCall> calls, Plan plan)
     : plan_(std::move(plan)),
-      assembler_(plan_.assembler, calls.size() > 1),
+      assembler_(plan_.assembler, calls.size() > 1, [this] { NoteDecoded(); }),
       unsettled_(calls.size()),
       data_version_{.content_hash = plan_.content_hash} {
   for (DaemonCall& daemon_call : calls) substreams_.push_back({std::move(daemon_call)});
@@ -33,6 +33,7 @@ Receiver::Receiver(std::vector<DaemonCall> calls, Plan plan)
 Receiver::~Receiver() {
   for (const Substream& substream : substreams_) substream.daemon_call.call->Cancel();
   if (attached_) attached_->Cancel();
+  assembler_.Cancel();
   for (Substream& substream : substreams_) substream.thread.join();
 }
 
@@ -44,22 +45,56 @@ bool Receiver::HasFailed() const {
 }
 
 Receiver::State Receiver::Wait(Clock::time_point deadline) {
-  MutexLock lock(mutex_);
-  while (ready_.empty() || unsettled_ > 0) {
-    if (HasFailed()) return State::kFailed;
-    if (!lock.WaitUntil(changed_, deadline)) return State::kWaiting;
+  memory_failure_.Update(AttachMemory());
+  if (!memory_failure_.ok()) return State::kReady;
+  BatchDecoder* decoder = nullptr;
+  {
+    MutexLock lock(mutex_);
+    while (ready_.empty() || unsettled_ > 0) {
+      if (HasFailed()) return State::kFailed;
+      if (!lock.WaitUntil(changed_, deadline)) return State::kWaiting;
+    }
+    decoder = ready_.front().decoder.get();
   }
-  return State::kReady;
+  memory_failure_.Update(AttachMemory());  // a ragged batch's shapes are known only now
+  return decoder == nullptr || !memory_failure_.ok() ? State::kReady : Finish(*decoder);
 }
 
-absl::StatusOr<Batch> Receiver::Take(void* cuda_stream) {
+// For the next batch, and for those that will have credit once it is taken. Their copies then
+// overlap with the step that it is for.
+absl::Status Receiver::AttachMemory() {
+  const int64_t end = std::min(steps().count(), taken_ + 1 + plan_.prefetch);
+  while (plan_.allocator && with_memory_ < end) {
+    const std::shared_ptr<const Layout> layout = assembler_.LayoutToAttach(with_memory_);
+    if (layout == nullptr) break;
+    Allocation allocation =
+        plan_.allocator(plan_.gpu->device, *layout, steps().RowsIn(with_memory_));
+    CF_ASSIGN_OR_RETURN(auto memory, FrameworkMemory::Of(std::move(allocation), plan_.gpu));
+    CF_RETURN_IF_ERROR(assembler_.Attach(with_memory_++, std::move(memory)));
+  }
+  return absl::OkStatus();
+}
+
+// A damaged chunk is its sender's failure, as if that had decoded it.
+Receiver::State Receiver::Finish(BatchDecoder& decoder) {
+  const Clock::time_point start = Clock::now();
+  const std::optional<BatchDecoder::Failure> failure = decoder.Finish();
+  decode_wait_seconds_ += SecondsSince(start);
+  if (!failure) return State::kReady;
+  const Substream& sender = substreams_[failure->sender];
+  decode_failure_ = {sender.daemon_call.address, FromDaemon(sender, failure->status)};
+  return State::kFailed;
+}
+
+absl::StatusOr<Batch> Receiver::Take(std::optional<void*> cuda_stream) {
+  CF_RETURN_IF_ERROR(memory_failure_);
   BatchAssembler::Written written;
   {
     const MutexLock lock(mutex_);
     written = std::move(ready_.front());
     ready_.pop_front();
   }
-  CF_RETURN_IF_ERROR(written.buffer->UseOn(cuda_stream));
+  if (cuda_stream) CF_RETURN_IF_ERROR(written.buffer->UseOn(*cuda_stream));
   const int64_t rows = steps().RowsIn(taken_++);
   CF_RETURN_IF_ERROR(Allow(taken_ + plan_.prefetch));
   written.buffer->forks_when_handed_over = ForkCount();
@@ -128,7 +163,9 @@ absl::StatusOr<int64_t> Receiver::TakeFrame(Substream& substream, Call::Message&
     if (age(message.head.counters()) >= age(substream.counters))
       substream.counters = message.head.counters();
   }
-  CF_RETURN_IF_ERROR(assembler_.AddFrame(message, steps().RowsBefore(credit_)));
+  payload_bytes_ += std::ssize(message.payload);
+  CF_RETURN_IF_ERROR(
+      assembler_.AddFrame(message, &substream - substreams_.data(), steps().RowsBefore(credit_)));
   return Publish(substream, message.head);
 }
 
@@ -158,7 +195,7 @@ absl::Status Receiver::Settle(Substream& substream, int64_t opened_ns, uint64_t 
   return absl::OkStatus();
 }
 
-absl::StatusOr<int64_t> Receiver::Publish(Substream& substream, const v1::StreamResponse& head) {
+void Receiver::PublishWhole() {
   bool advanced = false;
   assembler_.TakeWhole([&](BatchAssembler::Written written) {
     const MutexLock lock(mutex_);
@@ -167,8 +204,21 @@ absl::StatusOr<int64_t> Receiver::Publish(Substream& substream, const v1::Stream
     advanced = true;
   });
   if (advanced) changed_.notify_one();
-  const MutexLock lock(mutex_);
+}
 
+// The batch's last frame came some time ago, so its daemons still count as owing it.
+void Receiver::NoteDecoded() {
+  PublishWhole();
+  const MutexLock lock(mutex_);
+  for (Substream& substream : substreams_) {
+    substream.batches_done = std::max(substream.batches_done, received_.load());
+    substream.daemon_call.call->NoteReceived(received_);
+  }
+}
+
+absl::StatusOr<int64_t> Receiver::Publish(Substream& substream, const v1::StreamResponse& head) {
+  PublishWhole();
+  const MutexLock lock(mutex_);
   const int64_t share_done = head.rows_done() >= steps().rows()
                                  ? steps().count()
                                  : head.rows_done() / plan_.assembler.layout->rows;
@@ -181,6 +231,7 @@ absl::StatusOr<int64_t> Receiver::Publish(Substream& substream, const v1::Stream
 void Receiver::End(Substream& substream, absl::Status status) {
   if (!status.ok()) substream.daemon_call.call->Cancel();
   if (attached_) status = attached_->Finish(std::move(status));
+  assembler_.AwaitDecoders();
   const MutexLock lock(mutex_);
   substream.ended = true;
   const bool is_last = std::ranges::all_of(
@@ -192,13 +243,17 @@ void Receiver::End(Substream& substream, absl::Status status) {
                      steps().count());
     substream.batches_done = 0;
   }
-  substream.failure = !plan_.is_lone && !IsLoss(status)
-                          ? Within(substream.daemon_call.address.Daemon(), status)
-                          : status;
+  substream.failure = FromDaemon(substream, status);
   changed_.notify_one();
 }
 
+absl::Status Receiver::FromDaemon(const Substream& substream, const absl::Status& status) const {
+  return plan_.is_lone || IsLoss(status) ? status
+                                         : Within(substream.daemon_call.address.Daemon(), status);
+}
+
 std::vector<Receiver::Failure> Receiver::failures() const {
+  if (decode_failure_) return {*decode_failure_};
   const MutexLock lock(mutex_);
   std::vector<const Substream*> failed;
   for (const Substream& substream : substreams_) {
@@ -241,7 +296,17 @@ PassCounters Receiver::counters() const {
   const MutexLock lock(mutex_);
   PassCounters counters{.gpu_wait_seconds = assembler_.gpu_wait_seconds(),
                         .reader = first_header_ ? first_header_->reader() : "",
-                        .shared_bytes = assembler_.shared_bytes()};
+                        .shared_bytes = assembler_.shared_bytes(),
+                        .payload_bytes = payload_bytes_};
+  if (const ClientDecoding* decoding = plan_.assembler.decoding) {
+    const DecodeCounters& decoded = assembler_.decode_counters();
+    counters.chunks_decoded = decoded.chunks;
+    counters.decode_seconds =
+        decode_wait_seconds_ +
+        decoded.cpu_seconds / static_cast<double>(decoding->threads().count());
+    for (const auto& bytes : decoded.bytes)
+      counters.decoded_bytes.push_back({bytes[0], bytes[1], bytes[2]});
+  }
   v1::StreamResponse::Counters& sum = counters.daemon;
   const auto count = static_cast<double>(substreams_.size());
   for (const Substream& substream : substreams_) {

@@ -17,6 +17,11 @@ struct PassCounters {
   double gpu_wait_seconds = 0;
   std::string reader;
   int64_t shared_bytes = 0;
+  int64_t payload_bytes = 0;  // in frames
+  // Of decoding on this host. The time is that of one of its threads, on average.
+  int64_t chunks_decoded = 0;
+  double decode_seconds = 0;
+  std::vector<std::array<int64_t, 3>> decoded_bytes;  // as in DecodeCounters
 };
 
 // Which version of the data a pass began on. The streams that carry it on must keep to that.
@@ -47,6 +52,9 @@ class Receiver {
     bool hashes_content = false;
     std::optional<uint64_t> content_hash;        // that they must give, if it is known
     std::shared_ptr<ConnectionSet> connections;  // for more calls to the one daemon, or null
+    // Both or neither: the batches' GPU memory then comes from the allocator.
+    std::shared_ptr<const Gpu> gpu;
+    GpuAllocator allocator;
   };
 
   struct Failure {
@@ -72,11 +80,12 @@ class Receiver {
 
   enum class State : uint8_t { kWaiting, kReady, kFailed };
 
-  // Whole batches come before a failure.
+  // Whole batches come before a failure. It throws what the allocator throws, and may be called
+  // again after that.
   State Wait(Clock::time_point deadline);
 
-  // Once it is ready.
-  absl::StatusOr<Batch> Take(void* cuda_stream);
+  // Once it is ready. Any stream is made to wait for the batch.
+  absl::StatusOr<Batch> Take(std::optional<void*> cuda_stream);
 
   // The one that holds the batches up comes first.
   std::vector<Failure> failures() const;
@@ -107,6 +116,11 @@ class Receiver {
 
   const Steps& steps() const { return plan_.assembler.steps; }
   absl::Status Grant(int64_t credit);
+  absl::Status AttachMemory();
+  State Finish(BatchDecoder& decoder);
+  void PublishWhole();
+  void NoteDecoded();
+  absl::Status FromDaemon(const Substream& substream, const absl::Status& status) const;
   absl::Status Receive(Substream& substream);
   absl::StatusOr<int64_t> TakeFrame(Substream& substream, Call::Message& message);
   absl::Status Agree(Substream& substream, const v1::StreamResponse::Header& header);
@@ -123,7 +137,14 @@ class Receiver {
   std::atomic<size_t> unsettled_;  // substreams whose data is not known yet to be the right one
   std::atomic<int64_t> credit_ = 0;
   std::atomic<int64_t> received_ = 0;
-  int64_t taken_ = 0;  // the consumer's
+  std::atomic<int64_t> payload_bytes_ = 0;
+
+  // The consumer's.
+  int64_t taken_ = 0;
+  int64_t with_memory_ = 0;  // the batches that the allocator has provided for
+  double decode_wait_seconds_ = 0;
+  absl::Status memory_failure_;
+  std::optional<Failure> decode_failure_;  // of the next batch
 
   mutable Mutex mutex_;
   std::condition_variable changed_;

@@ -1,6 +1,8 @@
 """An open dataset and the passes over it. The work is done by the C++ client and the daemon."""
 
+import contextlib
 import functools
+import importlib
 import json
 import os
 import sys
@@ -33,6 +35,12 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
+def _load_nvcomp() -> None:
+    """From its wheel, where the dynamic linker does not look. The loader warns if there is none."""
+    with contextlib.suppress(ImportError):
+        importlib.import_module("nvidia.libnvcomp").load_library()
+
+
 class Epochs:
     """What a loader shares with its sampler and its iterators.
 
@@ -50,6 +58,7 @@ class Epochs:
         in_memory: _in_memory.Arrays | None = None,
         deliver: Deliver = as_it_is,
         for_look_ups: bool = False,
+        allocator: _arrays.Allocator | None = None,
     ) -> None:
         self.in_memory, self.deliver = in_memory or {}, deliver
         _in_memory.check_indices(self.in_memory, indices)
@@ -58,7 +67,9 @@ class Epochs:
         # The garbage collector cannot see a cycle that passes through C++.
         if callable(indices):
             indices = functools.partial(_indices_for, weakref.ref(self))
-        self.feed = _native.open(dataset, json.dumps(options), indices, for_look_ups)
+        if options.get("decode") == "client" and options["device"] != "cpu":
+            _load_nvcomp()
+        self.feed = _native.open(dataset, json.dumps(options), indices, for_look_ups, allocator)
         if snapshots:
             _native.use_snapshots(self.feed, snapshots)
         self.snapshots = ""  # Icechunk's, as in a state
@@ -196,11 +207,13 @@ class Pass:
             if taken is None:
                 break
             try:
-                arrays, numbers = taken
-                batch = {
-                    name: make(*array)
-                    for (name, make), array in zip(epochs.makers.items(), arrays, strict=True)
-                }
+                arrays, numbers, allocation = taken
+                if allocation is None:
+                    made = zip(epochs.makers.values(), arrays, strict=True)
+                    values = [make(*array) for make, array in made]
+                else:
+                    values = allocation.hand_over(arrays[0][0])
+                batch = dict(zip(epochs.makers, values, strict=True))
                 if epochs.in_memory:
                     batch = epochs.with_arrays_in_memory(batch, numbers)
                 return batch if epochs.transform is None else epochs.transform(batch)

@@ -14,6 +14,7 @@ from chunkfeed import (
     _arrays,
     _dataloader_options,
     _dataset_options,
+    _device_array,
     _epochs,
     _in_memory,
     _loader_options,
@@ -44,6 +45,9 @@ class Loader(_views.Views):
         fields: Names to deliver besides the stacks and outputs. If there are none, every servable
             array that is not a coordinate.
         device: "cpu", or "cuda" or "cuda:N" for DLPack objects in GPU memory.
+        decode: "client" has chunks sent as they are stored, where a sample is made of whole ones
+            that need no conversion. They are decoded on this host: on the GPU if `device` is one
+            and nvCOMP has the codec. `stats()["decoded_on"]` says where.
         shuffle: Whether to shuffle, anew in each epoch.
         seed: The shuffle's seed. All ranks must give the same.
         shuffle_buffer: How much decoded data to mix at one time.
@@ -133,6 +137,7 @@ class Loader(_views.Views):
     _arguments: dict[str, Any] | None = None
     _own_arrays: _in_memory.Arrays | None = None
     _PARTS: tuple[str, ...] = ("_epochs", "dataset", "sampler")  # which a copy makes anew
+    _allocator: _arrays.Allocator | None = None  # on a GPU, in the place of `_maker`
 
     def __init__(
         self,
@@ -142,6 +147,7 @@ class Loader(_views.Views):
         server: _server.Addresses = None,
         fields: str | Iterable[str] | None = None,
         device: object = "cpu",
+        decode: Literal["daemon", "client"] = "daemon",
         shuffle: bool = False,
         seed: int = 0,
         shuffle_buffer: str | int = "1GiB",
@@ -243,6 +249,7 @@ class Loader(_views.Views):
             snapshots,
             self._own_arrays,
             self._deliverer(self._plain["device"]) if self._own_arrays else _epochs.as_it_is,
+            allocator=self._allocator,
         )
         vars(self)["batch_size"] = self.batch_size  # Fabric's wrapper copies the instance's dict
         self._make_parts(self._epochs)
@@ -255,7 +262,7 @@ class Loader(_views.Views):
     def _maker(dtype: str, device: str, copy: bool) -> _arrays.Maker:
         if device == "cpu":
             return _arrays.host_maker(_arrays.numpy_type(dtype), copy)
-        return functools.partial(_arrays.DeviceArray, dtype=dtype)
+        return functools.partial(_device_array.DeviceArray, dtype=dtype)
 
     @staticmethod
     def _deliverer(device: str) -> _epochs.Deliver:
@@ -356,6 +363,7 @@ class Loader(_views.Views):
     def close(self) -> None:
         """Lets go of the daemon. Batches, `state_dict` and `stats` remain."""
         _native.close(self._epochs.feed)
+        _device_array.jax_batches.release_finished(most_marks=0)
         if isinstance(self.dataset, _samples.Samples):
             self.dataset._close()
 

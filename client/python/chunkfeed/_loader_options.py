@@ -19,6 +19,7 @@ def plain(given: Mapping[str, Any]) -> dict[str, Any]:
         "batch_size": _options.integer("batch_size", get("batch_size", 1)),
         "fields": [] if get("fields") is None else _options.names("fields", given["fields"]),
         "device": f"cuda:{device}" if type(device) is int else _options.text("device", str(device)),
+        "decode": _options.choice("decode", get("decode", "daemon"), "daemon", "client"),
         "rank": _options.optional_integer("rank", get("rank")),
         "world_size": _options.optional_integer("world_size", get("world_size")),
         "last_batch": _options.last_batch(get("last_batch", "keep"), get("drop_last", False)),

@@ -10,7 +10,16 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from chunkfeed import _accelerate, _arrays, _epochs, _loader, _native, _options, _torch_parts
+from chunkfeed import (
+    _accelerate,
+    _arrays,
+    _epochs,
+    _loader,
+    _native,
+    _options,
+    _torch_memory,
+    _torch_parts,
+)
 
 __all__ = ["Loader"]
 
@@ -50,6 +59,8 @@ class Loader(_loader.Loader, torch.utils.data.DataLoader[Any]):  # type: ignore[
         *_loader.Loader._PARTS,
         *("batch_sampler", "_sampler", "use_stateful_dataloader", "__init__"),
     )
+
+    _allocator = _torch_memory.Allocation
 
     if not TYPE_CHECKING:
         __init__ = _or_copy(_loader.Loader.__init__)
@@ -107,8 +118,6 @@ class Loader(_loader.Loader, torch.utils.data.DataLoader[Any]):  # type: ignore[
 
     @staticmethod
     def _maker(dtype: str, device: str, copy: bool) -> _arrays.Maker:
-        if device != "cpu":
-            return _gpu_tensor
         make = _arrays.host_maker(np.dtype("int16" if dtype == "bfloat16" else dtype), copy)
         if dtype == "bfloat16":
             return lambda memory, shape: torch.from_numpy(make(memory, shape)).view(torch.bfloat16)
@@ -138,11 +147,3 @@ class Loader(_loader.Loader, torch.utils.data.DataLoader[Any]):  # type: ignore[
 
 def _tensor_like(rows: NDArray[Any], other: torch.Tensor) -> torch.Tensor:
     return torch.from_numpy(rows).to(other.device, non_blocking=True)
-
-
-def _gpu_tensor(memory: _native.Memory, _: _arrays.Shape) -> torch.Tensor:
-    # `record_stream` silently ignores memory that torch did not allocate, so code that is right
-    # for any other tensor could have this one overwritten under a kernel. Hence the clone.
-    stream = torch.cuda.current_stream(_native.device_of(memory)[1])
-    _native.fence(memory, stream.cuda_stream, True)
-    return torch.utils.dlpack.from_dlpack(_native.capsule(memory, False)).clone()

@@ -193,6 +193,7 @@ void SetLaterOptions(const Json& json, LoaderOptions& options) {
   options.scale = ByName(
       get("scale"), [](const Json& factors) { return ByDimension<int64_t>(factors, IntegerOf); });
   options.min_valid = ByName(get("min_valid"), RealOf);
+  options.decode = get("decode") == "client" ? Decode::kClient : Decode::kDaemon;
   options.origins = json.value("origins", false);
   options.labels = get("labels") == "folder" ? Labels::kFolder : Labels::kNone;
   options.statistics = ByName(get("statistics"), FieldStatisticsOf);

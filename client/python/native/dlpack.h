@@ -66,18 +66,23 @@ inline uint8_t TypeCode(Kind kind) {
   }
 }
 
-// The batch is kept until the deleter is called, which needs neither the GIL nor Python.
+// The batch is kept until the deleter is called, which needs neither the GIL nor Python. That
+// passes it on to any `returned`.
 template <typename Managed>
-Managed* Lend(const Batch& batch, const Array& array) {
+Managed* Lend(const Batch& batch, const Array& array, void (*returned)(Batch)) {
   struct Owner {
     Batch batch;
+    void (*returned)(Batch);
     Shape strides;
     Managed managed;
   };
   const ElementType type = client::ValueOrRaise(ParseTypeName(array.dtype));
-  auto* owner = new Owner{batch, CStrides(array.shape, 1), {}};
+  auto* owner = new Owner{batch, returned, CStrides(array.shape, 1), {}};
   owner->managed.owner = owner;
-  owner->managed.deleter = [](Managed* managed) { delete static_cast<Owner*>(managed->owner); };
+  owner->managed.deleter = [](Managed* managed) {
+    const std::unique_ptr<Owner> ended(static_cast<Owner*>(managed->owner));
+    if (ended->returned != nullptr) ended->returned(std::move(ended->batch));
+  };
   owner->managed.tensor = {.data = array.data,
                            .device = DeviceOf(array),
                            .rank = static_cast<int32_t>(array.shape.size()),

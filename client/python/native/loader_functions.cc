@@ -7,6 +7,7 @@
 #include "client/cpp/base/interrupt.h"
 #include "client/cpp/base/raise.h"
 #include "client/cpp/loader/loader_impl.h"
+#include "client/python/native/allocator.h"
 #include "client/python/native/conversions.h"
 #include "client/python/native/memory.h"
 
@@ -19,6 +20,7 @@ constexpr const char* kCapsuleName = "chunkfeed.Feed";
 
 struct Handle {
   Ref indices_function;
+  Ref allocator_function;
   Mutex mutex;
   std::atomic<std::thread::id> user;
   bool in_indices_function = false;
@@ -46,6 +48,7 @@ void Use(PyObject* capsule, Body body, bool only_looks = false) {
         leave(handle);
     body(handle->feed.value());
   });
+  if (handle->allocator_function) DropEndedAllocations();
 }
 
 // From a contiguous array of bool or int64.
@@ -81,7 +84,8 @@ Ref Open(PyObject* arguments) {
   const char* json = nullptr;
   PyObject* indices = nullptr;
   int for_look_ups = 0;
-  Parse(arguments, "ssOp", &dataset, &json, &indices, &for_look_ups);
+  PyObject* allocate = nullptr;
+  Parse(arguments, "ssOpO", &dataset, &json, &indices, &for_look_ups, &allocate);
   const auto purpose = for_look_ups != 0 ? client::Purpose::kLookUp : client::Purpose::kTraining;
   auto handle = std::make_unique<Handle>();
   LoaderOptions options = OptionsFromJson(json);
@@ -101,10 +105,18 @@ Ref Open(PyObject* arguments) {
   } else if (indices != Py_None) {
     options.indices = IndicesOf(indices);
   }
-  WithoutGil([&] { handle->feed.emplace(LocationFromJson(dataset), std::move(options), purpose); });
+  client::GpuBinding binding;
+  if (allocate != Py_None) {
+    handle->allocator_function = Ref(Py_NewRef(allocate));
+    binding.allocator = AllocatorOf(allocate);
+  }
+  WithoutGil([&] {
+    handle->feed.emplace(LocationFromJson(dataset), std::move(options), purpose, binding);
+  });
   Ref capsule = Own(PyCapsule_New(handle.get(), kCapsuleName, [](PyObject* ended) {
     if (client::ForkedWhileInUse()) return;
     delete static_cast<Handle*>(PyCapsule_GetPointer(ended, kCapsuleName));
+    DropEndedAllocations();
   }));
   std::ignore = handle.release();
   return capsule;
@@ -235,7 +247,8 @@ Ref Wait(PyObject* arguments) {
   return Own(PyBool_FromLong(ready ? 1 : 0));
 }
 
-// The batch's arrays, and if asked for, a copy of its samples' numbers in host memory.
+// The batch's arrays; if asked for, a copy of its samples' numbers in host memory; and what the
+// allocator has made for it, or None.
 Ref Take(PyObject* arguments) {
   PyObject* capsule = nullptr;
   long long pass = 0;
@@ -253,7 +266,7 @@ Ref Take(PyObject* arguments) {
   const std::span<const std::byte> numbers = std::as_bytes(batch->indices());
   const Ref copy = Own(PyBytes_FromStringAndSize(reinterpret_cast<const char*>(numbers.data()),
                                                  with_numbers != 0 ? std::ssize(numbers) : 0));
-  return Own(PyTuple_Pack(2, arrays.get(), copy.get()));
+  return Own(PyTuple_Pack(3, arrays.get(), copy.get(), AllocatedFor(*batch).get()));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "client/cpp/base/forks.h"
 #include "client/cpp/base/raise.h"
 #include "client/python/native/dlpack.h"
+#include "client/python/native/handoff_list.h"
 
 namespace chunkfeed::python {
 namespace {
@@ -50,9 +51,17 @@ int GetBuffer(PyObject* memory, Py_buffer* view, int flags) {
 
 const Batch& BatchOf(PyObject* memory) { return ContentsOf(memory).batch.value(); }
 
+HandoffList<Batch>& Returned() {
+  static auto& returned = *new HandoffList<Batch>;
+  return returned;
+}
+
+void KeepReturned(Batch batch) { Returned().Add(std::move(batch)); }
+
 template <typename Managed>
-Ref NewCapsule(PyObject* memory) {
-  auto* managed = dlpack::Lend<Managed>(BatchOf(memory), ContentsOf(memory).array);
+Ref NewCapsule(PyObject* memory, bool keeps) {
+  auto* managed = dlpack::Lend<Managed>(BatchOf(memory), ContentsOf(memory).array,
+                                        keeps ? KeepReturned : nullptr);
   // A consumer that takes the tensor renames the capsule.
   PyObject* capsule = PyCapsule_New(managed, Managed::kCapsuleName, [](PyObject* unused) {
     if (PyCapsule_IsValid(unused, Managed::kCapsuleName) == 0) return;
@@ -97,9 +106,19 @@ Ref Fence(PyObject* arguments) {
 Ref Capsule(PyObject* arguments) {
   PyObject* memory = nullptr;
   int versioned = 0;
-  Parse(arguments, "O!p", memory_type, &memory, &versioned);
-  return versioned != 0 ? NewCapsule<dlpack::Versioned>(memory)
-                        : NewCapsule<dlpack::Legacy>(memory);
+  int keeps = 0;
+  Parse(arguments, "O!pp", memory_type, &memory, &versioned, &keeps);
+  return versioned != 0 ? NewCapsule<dlpack::Versioned>(memory, keeps != 0)
+                        : NewCapsule<dlpack::Legacy>(memory, keeps != 0);
+}
+
+Ref TakeReturned(PyObject* /*no_arguments*/) {
+  Ref memories = Own(PyList_New(0));
+  for (const Batch& batch : Returned().TakeAll()) {
+    if (PyList_Append(memories.get(), MemoryOf(batch, batch.arrays()[0]).get()) != 0)
+      throw PythonError();
+  }
+  return memories;
 }
 
 Ref DeviceOf(PyObject* arguments) {

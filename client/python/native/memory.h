@@ -18,8 +18,11 @@ Ref MemoryOf(std::shared_ptr<std::byte> data, size_t bytes);
 // (memory, stream, whether only that stream will use it). The stream is a CUDA handle.
 Ref Fence(PyObject* arguments);
 
-// (memory, whether versioned) to a DLPack capsule.
+// (memory, whether versioned, whether to keep the batch for TakeReturned) to a DLPack capsule.
 Ref Capsule(PyObject* arguments);
+
+// To a memory of the batch of each such capsule whose consumer has let go since the last call.
+Ref TakeReturned(PyObject* arguments);
 
 // (memory) to DLPack's type and number of the device.
 Ref DeviceOf(PyObject* arguments);

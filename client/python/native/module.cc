@@ -71,6 +71,7 @@ Ref MakeModule(PyObject* /*no_arguments*/) {
       {"statistics", Exported<FindStatistics>, METH_VARARGS},
       {"fence", Exported<Fence>, METH_VARARGS},
       {"capsule", Exported<Capsule>, METH_VARARGS},
+      {"take_returned", Exported<TakeReturned>, METH_VARARGS},
       {"device_of", Exported<DeviceOf>, METH_VARARGS},
       {},
   });

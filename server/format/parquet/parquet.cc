@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/module.h"
 #include "common/size.h"
 #include "common/text.h"
 #include "server/format/table/table_file.h"
 #include "server/parquet/reader.h"
-#include "server/runtime/module.h"
 
 namespace chunkfeed::server {
 namespace {

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "common/hash.h"
+#include "common/module.h"
 #include "common/text.h"
 #include "server/dataset/cf_attributes.h"
 #include "server/dataset/computed_field.h"
@@ -12,7 +13,6 @@
 #include "server/format/tiff/image_field.h"
 #include "server/format/tiff/read_ahead.h"
 #include "server/metadata/fill_value.h"
-#include "server/runtime/module.h"
 
 namespace chunkfeed::server {
 namespace {

@@ -141,6 +141,21 @@ bool AppendExtents(const GatherPlan& gather, const ChunkAccess& access, int64_t 
   return short_ones <= 8;
 }
 
+void ForEachRowBox(const GatherPlan& gather, const ChunkAccess& access, ShapeView strides,
+                   absl::FunctionRef<void(int64_t row, const Axes& axes, Start start)> use) {
+  for (const RowRun& run : access.rows) {
+    for (int32_t i = 0; i < (gather.rows_are_samples ? run.count : 1); ++i) {
+      const RowRun alone = {run.cell, run.from + i * run.step, run.step,
+                            gather.rows_are_samples ? 1 : run.count, run.index};
+      const ChunkAccess of_row = {access.chunk, access.inner, {&alone, 1}};
+      AccessBoxes(gather, of_row, strides, nullptr)
+          .ForEach([&](const Axes& axes, std::span<const Start> starts) {
+            use(run.row + i, Simplified(axes), starts[0]);
+          });
+    }
+  }
+}
+
 std::byte* WholeChunkDestination(const GatherPlan& gather, const ChunkAccess& access,
                                  ShapeView strides, int64_t chunk_bytes) {
   if (access.rows.size() != 1 || gather.mapping.conversion != nullptr ||

@@ -38,6 +38,11 @@ class Gatherer {
 bool AppendExtents(const GatherPlan& gather, const ChunkAccess& access, int64_t offset,
                    ShapeView strides, std::vector<Extent>& extents);
 
+// Calls `use` with each box that an access takes from its chunk, row by row. `start.to` counts
+// from the row's start.
+void ForEachRowBox(const GatherPlan& gather, const ChunkAccess& access, ShapeView strides,
+                   absl::FunctionRef<void(int64_t row, const Axes& axes, Start start)> use);
+
 // Where the decoded chunk can go whole, or null if the access is not just that.
 std::byte* WholeChunkDestination(const GatherPlan& gather, const ChunkAccess& access,
                                  ShapeView strides, int64_t chunk_bytes);

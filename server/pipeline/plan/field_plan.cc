@@ -60,8 +60,13 @@ bool PrefersRangeReads(const SampledField& source, const Usage& usage, const Fie
 std::vector<FieldPlan> PlanFields(const Sampling& sampling, const Demand& demand) {
   std::vector<int> uses(sampling.dataset.fields.size());
   std::vector<bool> converted(uses.size());
+  std::vector<bool> sent_stored(uses.size());
   for (const Output& output : sampling.outputs) {
     for (const Member& member : output.members) {
+      if (output.sent_stored) {
+        sent_stored[member.field] = true;
+        continue;
+      }
       uses[member.field] += member.repeats.empty() ? 1 : 2;
       converted[member.field] = converted[member.field] || member.conversion.changes_bytes();
     }
@@ -73,10 +78,11 @@ std::vector<FieldPlan> PlanFields(const Sampling& sampling, const Demand& demand
     const Field& field = source.field;
     const Usage& usage = sampling.usages[i];
     FieldPlan& plan = plans.emplace_back();
+    plan.held_bytes = field.chunk_bytes();
+    if (sent_stored[i] && uses[i] == 0) continue;
     plan.overlapping = usage.overlapping || uses[i] > 1;
     plan.partial_reads = field.codecs.empty() || (field.codecs.divisible_codec() != nullptr &&
                                                   field.chunk_bytes() >= kLeastDivisibleBytes);
-    plan.held_bytes = field.chunk_bytes();
     // Its chunks are smaller than planned, by unknown amounts.
     const bool ragged = sampling.IsRagged(i);
     if (!ragged) PlanSelection(source, plan);

@@ -78,7 +78,8 @@ int64_t FragmentCosts::OfTile(size_t output, ShapeView extent) const {
   const Output& whole = sampling_.outputs[output];
   if (Product(extent) == 0) return 0;
   const double share = Real(Product(extent)) / Real(Product(whole.sample_shape));
-  double cost = Real(Product(extent) * whole.type.bytes);
+  const int64_t tile_bytes = Product(extent) * whole.type.bytes;
+  double cost = Real(whole.sent_stored ? StoredChunkRoom(tile_bytes) : tile_bytes);
   for (const Member& member : whole.members) {
     const Field& field = sampling_.dataset.fields[member.field];
     const Usage& usage = sampling_.usages[member.field];
@@ -100,7 +101,8 @@ Shape FragmentCosts::TileShape(size_t output) const {
   Shape extent = sampling_.outputs[output].sample_shape;
   for (size_t axis = 0; axis < extent.size(); ++axis) {
     const int64_t tile = chunk[axis];
-    while (extent[axis] > 1 && OfTile(output, extent) > most_) {
+    const int64_t least = sampling_.outputs[output].sent_stored ? tile : 1;
+    while (extent[axis] > least && OfTile(output, extent) > most_) {
       extent[axis] =
           extent[axis] > tile ? CeilDiv(extent[axis], tile) / 2 * tile : CeilDiv(extent[axis], 2);
     }

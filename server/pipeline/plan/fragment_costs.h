@@ -4,6 +4,11 @@
 
 namespace chunkfeed::server {
 
+// The room for a chunk that is sent as stored, which may be a little more than its samples take.
+constexpr int64_t StoredChunkRoom(int64_t sample_bytes) {
+  return sample_bytes + sample_bytes / 64 + 64;
+}
+
 // The memory that fragments take: their bytes, and the records that assembling them needs.
 class FragmentCosts {
  public:
@@ -31,6 +36,7 @@ class FragmentCosts {
   int64_t OfTile(size_t output, ShapeView extent) const;
 
   // The extent of an output's tiles. Leading axes are shortened first, so that they are contiguous.
+  // Those of an output that is sent as stored need not be, and are never shorter than a chunk.
   Shape TileShape(size_t output) const;
 
   // The chunks that have to stay decoded because several tiles of a sample cut through each.

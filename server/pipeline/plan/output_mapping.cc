@@ -21,7 +21,7 @@ std::optional<OutputMapping> MappingOf(const Output& output, const Member& membe
     if (member.axes[axis] >= 0) extent[member.axes[axis]] = member.count[axis];
   }
   for (const int axis : member.repeats) extent[axis] = output.sample_shape[axis];
-  // The tile is contiguous, so it has the sample's strides.
+  // A tile has the sample's strides.
   const Shape strides = CStrides(output.sample_shape, output.type.bytes);
   const Shape moment_strides =
       output.moments.strides.empty() ? Shape(rank, 0) : output.moments.strides;

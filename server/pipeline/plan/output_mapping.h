@@ -7,7 +7,7 @@
 
 namespace chunkfeed::server {
 
-// A box inside one sample of an output, which is contiguous in it.
+// A box inside one sample of an output, which is contiguous in it unless it is sent as stored.
 struct SampleTile {
   size_t output = 0;
   Shape origin;

@@ -22,6 +22,11 @@ int64_t TileBytes(const FragmentPlan& fragment_plan, const SampleTile& tile) {
          fragment_plan.batch->sampling.outputs[tile.output].type.bytes;
 }
 
+int64_t OffsetInSample(const Output& output, const SampleTile& tile) {
+  const Shape strides = CStrides(output.sample_shape, output.type.bytes);
+  return std::inner_product(strides.begin(), strides.end(), tile.origin.begin(), int64_t{0});
+}
+
 // One call for a range costs about half of what a fault for each page does.
 void MapPages(MutableBytes bytes) {
   static const auto kPageBytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
@@ -191,10 +196,8 @@ void Plan(StreamContext& context, const Order& order, const FragmentPlan& fragme
   };
   for (const SampleTile& tile : fragment_plan.tiles) {
     const Output& output = fragment_plan.batch->sampling.outputs[tile.output];
-    const Shape strides = CStrides(output.sample_shape, output.type.bytes);
-    const int64_t offset =
-        std::inner_product(strides.begin(), strides.end(), tile.origin.begin(), int64_t{0});
-    const MutableBytes bytes = add_segment(tile.output, offset, TileBytes(fragment_plan, tile));
+    const MutableBytes bytes =
+        add_segment(tile.output, OffsetInSample(output, tile), TileBytes(fragment_plan, tile));
     if (fragment_plan.batch->ragged)
       PrepareRaggedTile(*fragment_plan.batch->ragged, fragment_plan, tile, bytes);
     if (context.sampling.pads && !output.members.empty())
@@ -208,6 +211,50 @@ void Plan(StreamContext& context, const Order& order, const FragmentPlan& fragme
                  {fragment_plan.samples, fragment_plan.flips, fragment_plan.valid_rows},
                  add_segment(i, 0, fragment_plan.samples.size() * outputs[i].type.bytes));
   }
+}
+
+using Assembled = absl::AnyInvocable<void(absl::StatusOr<Fragment>)>;
+
+// Takes the tiles that are sent as stored out of the plan. The result reads their chunks into the
+// fragment that it is given, and passes that on to `done`.
+Assembled WithStoredTiles(const std::shared_ptr<StreamContext>& context, const Order& order,
+                          FragmentPlan& fragment_plan, Assembled done) {
+  const Sampling& sampling = fragment_plan.batch->sampling;
+  const auto is_stored = [&](const SampleTile& tile) {
+    return sampling.outputs[tile.output].sent_stored;
+  };
+  if (std::ranges::none_of(fragment_plan.tiles, is_stored)) return done;
+  const Samples samples(fragment_plan.samples, fragment_plan.flips);
+  std::vector<StoredGather> gathers;
+  for (const SampleTile& tile : fragment_plan.tiles) {
+    if (!is_stored(tile)) continue;
+    const Output& output = sampling.outputs[tile.output];
+    for (const Member& member : output.members) {
+      const std::optional<OutputMapping> mapping = MappingOf(output, member, tile);
+      if (!mapping) continue;
+      const auto last_use = [&](int64_t chunk) {
+        return LastPosition(*context, order, fragment_plan, member.field, chunk);
+      };
+      gathers.push_back(
+          {PlanGather(SampledFieldOf(sampling, member.field), *mapping, samples, nullptr, last_use),
+           tile.output, OffsetInSample(output, tile)});
+    }
+  }
+  std::erase_if(fragment_plan.tiles, is_stored);
+  std::vector<int64_t> rows = fragment_plan.rows;
+  for (size_t i = rows.size(); i < fragment_plan.samples.size(); ++i)
+    rows.push_back(fragment_plan.first_row + static_cast<int64_t>(i));
+  return [context, gathers = std::move(gathers), rows = std::move(rows),
+          done = std::move(done)](absl::StatusOr<Fragment> fragment) mutable {
+    if (!fragment.ok()) return done(fragment.status());
+    ReadStoredChunks(context, std::move(gathers), std::move(rows),
+                     [fragment = *std::move(fragment),
+                      done = std::move(done)](absl::StatusOr<StoredChunks> stored) mutable {
+                       if (!stored.ok()) return done(stored.status());
+                       fragment.stored = *std::move(stored);
+                       done(std::move(fragment));
+                     });
+  };
 }
 
 }  // namespace
@@ -252,6 +299,7 @@ void AssembleFragment(const std::shared_ptr<StreamContext>& context, const Order
                       FragmentPlan fragment_plan,
                       absl::AnyInvocable<void(absl::StatusOr<Fragment>)> done) {
   if (fragment_plan.samples.empty()) return done(Fragment{.rows_done = fragment_plan.rows_done});
+  done = WithStoredTiles(context, order, fragment_plan, std::move(done));
   int64_t bytes = fragment_plan.ends_rows
                       ? std::ssize(fragment_plan.samples) * context->sampling.trailer_bytes()
                       : 0;

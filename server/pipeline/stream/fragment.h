@@ -5,6 +5,7 @@
 
 #include "server/pipeline/plan/fragment_planner.h"
 #include "server/pipeline/stream/fragment_builder.h"
+#include "server/pipeline/stream/stored_chunks.h"
 
 namespace chunkfeed::server {
 
@@ -23,6 +24,7 @@ struct Fragment {
   std::shared_ptr<BatchMemory> memory;  // if set, the segments lie here, and the buffer is empty
   std::vector<Segment> segments;        // else they follow each other in the buffer, and fill it
   std::vector<ZeroCopySlice> slices;    // in the buffer's order
+  StoredChunks stored;                  // of the outputs that have no segments
   bool ends_batch = false;
   // As in its FragmentPlan. Where there are `rows`, a segment's row is an index into them.
   std::vector<int64_t> rows;

@@ -57,6 +57,7 @@ struct Output {
   Role role = Role::kData;  // only data has members
   // The output whose true shapes it gives, the grid's dimension, or the place in `flip`.
   size_t subject = 0;
+  bool sent_stored = false;  // the stream's client decodes its chunks
 
   // Whether it has one value for each sample, which goes with the sample's last bytes.
   bool is_trailer() const { return role > Role::kShape; }

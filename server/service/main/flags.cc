@@ -8,9 +8,9 @@
 #include "common/unix_socket.h"
 #include "common/url.h"
 #include "common/variable.h"
+#include "server/runtime/resource_limits.h"
 #include "server/service/main/config_file.h"
 #include "server/service/process/address.h"
-#include "server/service/process/resource_limits.h"
 
 namespace chunkfeed::server {
 namespace {

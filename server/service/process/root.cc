@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <utility>
 
+#include "common/module.h"
 #include "common/url.h"
 #include "server/format/icechunk/icechunk.h"
-#include "server/runtime/module.h"
 #include "server/storage/routed_storage.h"
 
 namespace chunkfeed::server {

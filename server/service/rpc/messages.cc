@@ -1,12 +1,14 @@
 #include "server/service/rpc/messages.h"
 
 #include "common/text.h"
+#include "server/pipeline/plan/stored_outputs.h"
 #include "server/runtime/parallel_for.h"
 #include "server/sampling/warnings.h"
 #include "server/scan/content_hash.h"
 #include "server/scan/ragged_axes.h"
 #include "server/scan/verify.h"
 #include "server/search/catalog.h"
+#include "server/service/rpc/frames.h"
 #include "server/service/rpc/sampling_options.h"
 
 namespace chunkfeed::server {
@@ -249,8 +251,12 @@ absl::StatusOr<Prepared> Prepare(Backend& backend, const v1::Sampling& request, 
     CF_RETURN_IF_ERROR(sampling.Keep(std::move(valid)));
   }
   const uint64_t hash = hash_content ? ContentHash(context, sampling.dataset) : 0;
-  return Prepared{std::move(storage), std::move(sampling), hash, request.describe_grids(),
-                  backend.engine().limits.threads};
+  return Prepared{std::move(storage),
+                  std::move(sampling),
+                  hash,
+                  request.describe_grids(),
+                  backend.engine().limits.threads,
+                  backend.engine().fragments.limit()};
 }
 
 v1::Schema SchemaOf(const Prepared& prepared) {
@@ -260,6 +266,12 @@ v1::Schema SchemaOf(const Prepared& prepared) {
   schema.mutable_daemon()->set_takes_masks(true);
   schema.mutable_daemon()->set_reads_by_request(prepared.storage->is_remote());
   for (const Output& output : sampling.outputs) {
+    if (CanSendStored(sampling, output, prepared.all_fragments)) {
+      v1::Schema::StoredArray& stored = *schema.add_stored_arrays();
+      stored.set_array(schema.arrays_size());
+      DescribeCodecs(sampling.dataset.fields[output.members[0].field].codecs,
+                     *stored.mutable_codecs());
+    }
     v1::Schema::Array& array = *schema.add_arrays();
     array.set_name(Printable(output.name));
     array.set_dtype(output.type.Name());

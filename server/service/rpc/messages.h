@@ -41,7 +41,9 @@ struct Prepared {
   Sampling sampling;
   uint64_t content_hash = 0;  // if `hash_content`
   bool describes_grids = false;
-  size_t threads = 0;  // the daemon's
+  // The daemon's.
+  size_t threads = 0;
+  int64_t all_fragments = 0;  // as for FragmentCosts
 };
 
 absl::StatusOr<Prepared> Prepare(Backend& backend, const v1::Sampling& request, bool hash_content,

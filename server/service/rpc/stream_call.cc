@@ -1,5 +1,7 @@
 #include "server/service/rpc/stream_call.h"
 
+#include <set>
+
 #include "common/frame.h"
 #include "common/text.h"
 #include "server/service/access/admission_control.h"
@@ -80,6 +82,11 @@ absl::Status StreamCall::Open() {
   }
   if (!is_share_ && !start.has_shared_memory()) header.set_attach_key(queues_.Add(queue_));
   *header.mutable_schema() = SchemaOf(prepared);
+  if (!start.send_stored().empty() && start.has_shared_memory())
+    return BadArgument("chunks as stored cannot come in shared memory");
+  const std::set<int32_t> wanted(start.send_stored().begin(), start.send_stored().end());
+  for (const v1::Schema::StoredArray& stored : header.schema().stored_arrays())
+    sampling.outputs[stored.array()].sent_stored = wanted.contains(stored.array());
   CF_ASSIGN_OR_RETURN(
       stream_, Stream::Open(engine_, *prepared.storage, std::move(sampling), std::move(options)));
 
@@ -211,7 +218,9 @@ absl::Status StreamCall::ReportProgress() {
 }
 
 absl::Status StreamCall::SendFragment(const std::shared_ptr<const Fragment>& fragment) {
-  work_.set_bytes_sent(work_.bytes_sent() + std::ssize(fragment->buffer.bytes()));
+  int64_t bytes = std::ssize(fragment->buffer.bytes());
+  for (const StoredChunk& chunk : fragment->stored.chunks) bytes += std::ssize(chunk.bytes);
+  work_.set_bytes_sent(work_.bytes_sent() + bytes);
   if (queue_->has_senders()) return QueueFragment(fragment);
   return ForEachFrame(fragment, is_share_,
                       [this](v1::StreamResponse head, std::vector<grpc::Slice> payload) {

@@ -67,14 +67,18 @@ class CHUNKFEED_API Batch {
 
   // Lets a CUDA stream other than LoaderOptions::cuda_stream use the batch: the stream
   // waits for its copy, and the memory is not reused before the work queued on the stream
-  // has run. The stream must outlive the batch. It does nothing in host memory.
+  // has run. The stream must outlive the batch, and the loader too if it is capturing a graph when
+  // the batch is destroyed. It does nothing in host memory.
   void UseOnStream(void* cuda_stream) const;
 
   // The same where the streams are not known, or may end first: `cuda_stream` waits for the
-  // copy, and the memory is not reused before all work queued on the device has run.
+  // copy, and the memory is not reused before all work queued on the device has run. That fence
+  // spoils any capture of a CUDA graph on the device.
   void UseOnAnyStream(void* cuda_stream) const;
 
  private:
+  friend Contents;
+
   std::shared_ptr<Contents> contents_;
 };
 

@@ -45,6 +45,14 @@ enum class Ragged : uint8_t {
 // Where a batch's "label" comes from.
 enum class Labels : uint8_t { kNone, kFolder };
 
+// Where chunks are decoded.
+enum class Decode : uint8_t {
+  kDaemon,
+  // On this host, for the fields whose samples are whole chunks that need no conversion: on the GPU
+  // if `device` is one and nvCOMP has the codec, else on its processors.
+  kClient,
+};
+
 // Sample numbers, which may repeat, or a mask with an entry for each sample, or windows' origins.
 using Indices = std::variant<std::vector<int64_t>, std::vector<bool>, Origins>;
 
@@ -59,8 +67,10 @@ struct LoaderOptions {
   // "cpu", "cuda" (the current device at the first pass, else 0) or "cuda:N".
   std::string device = "cpu";
   // The cudaStream_t that batches are ready on; by default the legacy default stream.
-  // It must outlive them. Queue all work on a batch before letting go of it.
+  // It must outlive them, as for Batch::UseOnStream. Queue all work on a batch before letting go of
+  // it.
   void* cuda_stream = nullptr;
+  Decode decode = Decode::kDaemon;
 
   bool shuffle = false;
   uint64_t seed = 0;
@@ -150,6 +160,9 @@ struct Stats {
   int64_t requests = 0;
   int64_t retries = 0;
   int64_t disk_cache_hits = 0;
+  int64_t bytes_received = 0;  // from daemons, as they sent them
+  // By the name of an array of data, where most of it is decoded: "daemon", "cpu" or "gpu".
+  std::map<std::string, std::string> decoded_on;
 };
 
 // Streams a dataset's batches, an epoch at a time. docs/order.md defines their order.

@@ -1,4 +1,4 @@
-#include "server/service/process/resource_limits.h"
+#include "server/runtime/resource_limits.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "common/shape.h"
-#include "server/storage/directory.h"
+#include "fmt/format.h"
 
 namespace chunkfeed::server {
 namespace {
@@ -23,7 +23,7 @@ std::vector<std::string> GroupFolders(const std::string& controller) {
                     line.find(":" + controller + ",") != std::string::npos;
     if (!v1 && !line.starts_with("0::")) continue;
     for (std::string group = line.substr(line.find('/')) + "/."; !group.empty();) {
-      group = ParentPath(group);
+      group.resize(group.rfind('/'));
       folders.push_back(fmt::format("/sys/fs/cgroup/{}{}/", v1 ? controller : "", group));
     }
   }
