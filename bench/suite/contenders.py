@@ -91,14 +91,16 @@ def open_zarr(path: Path, work: Workload) -> list[Any]:
     return [zarr.open_array(path / name, mode="r") for name in work.options.get("fields", [""])]
 
 
+def torch_dataset(work: Workload, sample: Callable[[int], Arrays]) -> Any:
+    members = {"__len__": lambda _: work.samples, "__getitem__": lambda _, i: sample(i)}
+    return type("Samples", (), members)()
+
+
 def torch_loader(work: Workload, workers: int, sample: Callable[[int], Arrays]) -> Epochs:
     import torch
 
-    dataset = type(
-        "Samples", (), {"__len__": lambda _: work.samples, "__getitem__": lambda _, i: sample(i)}
-    )
     loader = torch.utils.data.DataLoader(
-        dataset(),
+        torch_dataset(work, sample),
         work.batch_size,
         shuffle=True,
         num_workers=workers,
@@ -108,13 +110,17 @@ def torch_loader(work: Workload, workers: int, sample: Callable[[int], Arrays]) 
     return lambda: ([each.numpy() for each in batch] for batch in loader)
 
 
-def dataloader(path: Path, work: Workload, workers: int) -> Epochs:
+def sample_reader(path: Path, work: Workload) -> Callable[[int], Arrays]:
     if work.kind == "files":
-        return torch_loader(work, workers, lambda i: [np.load(f"{path}/{i}.npy")])
+        return lambda i: [np.load(f"{path}/{i}.npy")]
     arrays = [np.load(path, "c")] if work.kind == "tiles" else open_zarr(path, work)
     if work.kind == "weather":
-        return torch_loader(work, workers, lambda i: [each[2 * i : 2 * i + 2] for each in arrays])
-    return torch_loader(work, workers, lambda i: [arrays[0][i]])
+        return lambda i: [each[2 * i : 2 * i + 2] for each in arrays]
+    return lambda i: [arrays[0][i]]
+
+
+def dataloader(path: Path, work: Workload, workers: int) -> Epochs:
+    return torch_loader(work, workers, sample_reader(path, work))
 
 
 def xbatcher_loader(path: Path, work: Workload, workers: int) -> Epochs:

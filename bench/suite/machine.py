@@ -12,7 +12,7 @@ from typing import Any, Self
 
 from workloads import WORKLOADS, files_of, prepare
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
+BUILD = Path(os.environ.get("CHUNKFEED_BUILD") or Path(__file__).resolve().parents[2] / "build")
 
 
 def busy_seconds() -> float:

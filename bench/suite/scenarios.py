@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from workloads import WORKLOADS, prepare
 
 # The daemon's threads that are more on a larger machine.
 POOLS = ["cf-worker", "cf-uring", "cf-io"]
+SCALED = ("weather", "rows", "table", "tiles", "files")
 
 
 def layouts(data: Path) -> Figures:
@@ -145,6 +146,30 @@ def network(data: Path) -> Figures:
     return figures
 
 
+def client_decode(data: Path) -> Figures:
+    """On a link that is the limit."""
+    warmed(data, "weather-rounded")
+    listen = ["--listen", f"{link.SERVER}:7411", "--insecure", "--cache", "0"]
+    with (
+        link.link(0, gigabits=2) as (server, client),
+        machine.daemon(data, *listen, inside=server) as (address, _),
+    ):
+        limit = link.iperf3(server, client, 3)
+        flags = ["--server", address, "--window", "time=2", "--batch-size", "4", "--seconds", "15"]
+        plain, stored = (
+            machine.probe("weather-rounded", *flags, "--decode", place, inside=client)
+            for place in ("daemon", "client")
+        )
+    return {
+        "2 Gbit/s: iperf3's GB/s": limit,
+        "2 Gbit/s, decoded by the daemon: GB/s": plain["bytes_per_second"] / 1e9,
+        "2 Gbit/s, decoded by the client: GB/s": stored["bytes_per_second"] / 1e9,
+        "2 Gbit/s, decoded by the client: % of iperf3, in stored bytes": (
+            stored["bytes_received"] / stored["seconds"] / limit / 1e7
+        ),
+    }
+
+
 def served_rate(data: Path, name: str, daemons: int, *flags: str, **options: str) -> float:
     """GB/s from daemons on loopback TCP."""
     path = warmed(data, name)
@@ -206,9 +231,10 @@ def locks(data: Path) -> Figures:
     return figures
 
 
-def ranks_rate(data: Path, name: str, threads: int, ranks: int) -> float:
+def ranks_rate(data: Path, name: str, threads: int, ranks: int, seconds: float) -> float:
     """GB/s that one daemon gives all the ranks of a job."""
-    flags = ["--batch-size", str(WORKLOADS[name].batch_size // ranks), "--seconds", "5"]
+    flags = ["--batch-size", str(max(WORKLOADS[name].batch_size // ranks, 1))]
+    flags += ["--seconds", str(seconds)]
     flags += ["--window", "time=2"] * (name == "weather")
     listen = ["--listen", f"unix-abstract:chunkfeed-bench-{os.getpid()}", "--cache", "0"]
     with (
@@ -220,16 +246,16 @@ def ranks_rate(data: Path, name: str, threads: int, ranks: int) -> float:
         return sum(float(report["bytes_per_second"]) for report in reports) / 1e9
 
 
-def scaling(data: Path) -> Figures:
+def scaling(data: Path, names: Sequence[str] = SCALED, seconds: float = 5) -> Figures:
     """One rank with 1 to all threads, and then all threads with up to eight ranks."""
     counts = sorted({*(2**power for power in range(CORES.bit_length())), CORES})
     jobs = [(threads, 1) for threads in counts] + [(CORES, n) for n in counts if 1 < n <= 8]
     figures: Figures = {}
-    for name in ["weather", "rows", "table", "tiles", "files"]:
+    for name in names:
         warmed(data, name)
         for threads, ranks in jobs:
             label = f"{name}, threads {threads}, ranks {ranks}: GB/s"
-            figures[label] = ranks_rate(data, name, threads, ranks)
+            figures[label] = ranks_rate(data, name, threads, ranks, seconds)
     return figures
 
 
@@ -242,6 +268,7 @@ SCENARIOS: dict[str, Callable[[Path], Figures]] = {
         scale,
         disk,
         network,
+        client_decode,
         service,
         locks,
         scaling,

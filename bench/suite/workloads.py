@@ -65,22 +65,22 @@ def compressor(codec: str) -> Any:
     return {"raw": None, "blosc": lz4, "zstd": codecs.ZstdCodec()}[codec]
 
 
-def write_weather(codec: str, rounded: bool, path: Path) -> None:
+def write_weather(codec: str, rounded: bool, steps: int, path: Path) -> None:
     import zarr
 
     group = zarr.create_group(path)
     for name in "zuv":
         array = group.create_array(
             name,
-            shape=(256, *GRID),
+            shape=(steps, *GRID),
             chunks=(1, *GRID),
             dtype="f4",
             compressors=compressor(codec),
             dimension_names=["time", "lat", "lon"],
         )
-        for start in range(0, 256, 16):
-            array[start : start + 16] = np.stack(
-                [weather_step(start + i, name, rounded) for i in range(16)]
+        for start in range(0, steps, 8):
+            array[start : start + 8] = np.stack(
+                [weather_step(start + i, name, rounded) for i in range(8)]
             )
 
 
@@ -122,15 +122,15 @@ def write_many_arrays(path: Path) -> None:
     zarr.consolidate_metadata(path)
 
 
-def write_tiles(path: Path) -> None:
-    tiles = np.lib.format.open_memmap(path, "w+", "f4", (2048, *TILE))
+def write_tiles(count: int, path: Path) -> None:
+    tiles = np.lib.format.open_memmap(path, "w+", "f4", (count, *TILE))
     for number in range(len(tiles)):
         tiles[number] = values(TILE, number)
 
 
-def write_files(path: Path) -> None:
+def write_files(count: int, path: Path) -> None:
     path.mkdir()
-    for number in range(32_768):
+    for number in range(count):
         np.save(path / f"{number}.npy", values(FEATURES, number))
 
 
@@ -182,17 +182,27 @@ def write_table(path: Path) -> None:
         pq.write_table(pa.table(click_rows(numbers)), path / f"part-{part}.parquet")
 
 
-def weather(codec: str, rounded: bool = False) -> Workload:
+def weather(codec: str, rounded: bool = False, samples: int = 128) -> Workload:
     options = {"window": {"time": 2}, "fields": list("zuv")}
-    write = functools.partial(write_weather, codec, rounded)
+    write = functools.partial(write_weather, codec, rounded, 2 * samples)
     return Workload(
-        "weather", 128, 32, write, functools.partial(weather_sample, rounded), options, codec
+        "weather", samples, 32, write, functools.partial(weather_sample, rounded), options, codec
     )
 
 
 def rows(count: int, chunk: int, shard: int | None = None) -> Workload:
     write = functools.partial(write_rows, count, chunk, shard)
     return Workload("rows", count, 512, write, lambda i: [values(ROW, i)], codec="blosc")
+
+
+def tiles(count: int) -> Workload:
+    write = functools.partial(write_tiles, count)
+    return Workload("tiles", count, 128, write, lambda i: [values(TILE, i)], codec="raw")
+
+
+def files(count: int) -> Workload:
+    write = functools.partial(write_files, count)
+    return Workload("files", count, 1024, write, lambda i: [values(FEATURES, i)], codec="raw")
 
 
 STACKS = {"fields": ["label"], "stack": {"dense": DENSE, "sparse": SPARSE}}
@@ -203,10 +213,8 @@ WORKLOADS = {
     "weather-rounded": weather("blosc", rounded=True),
     "rows": rows(65_536, 1),
     "table": Workload("table", GROUPS * GROUP_ROWS, 65_536, write_table, click_sample, STACKS),
-    "tiles": Workload("tiles", 2048, 128, write_tiles, lambda i: [values(TILE, i)], codec="raw"),
-    "files": Workload(
-        "files", 32_768, 1024, write_files, lambda i: [values(FEATURES, i)], codec="raw"
-    ),
+    "tiles": tiles(2048),
+    "files": files(32_768),
     "patches": Workload(
         "patches", 20_480, 256, write_patches, lambda i: [values(PATCH, i)], {"fields": ["x"]}
     ),

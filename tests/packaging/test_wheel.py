@@ -19,6 +19,7 @@ PREFIX = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "chunkfe
 CHECKED = Path(__file__).with_name("checked_inputs")
 INPUTS = [
     "CMakeLists.txt",
+    "client/decoders/*.txt",
     "client/python/CMakeLists.txt",
     "client/python/carry_libraries.py",
     "client/python/requirements.txt",
@@ -99,11 +100,12 @@ def check_in_conda(package, folder, server):
 
 
 def check_gpu_bundle(bundle, folder):
-    assert sum(file.stat().st_size for file in bundle.iterdir()) < 60 * 2**20
+    for each in bundle.parent.glob(f"{bundle.name}*"):
+        assert sum(file.stat().st_size for file in each.rglob("*")) < 60 * 2**20
+    assert len(list(bundle.parent.glob(f"{bundle.name}*/**/nvidia_libnvcomp*.whl"))) == 1
     options = {"env": installs.CLEAN | {"PYTHON": sys.executable}, "cwd": folder, "timeout": 600}
     report = run("--device", "cpu", "--quick", program=bundle / "run", **options).stdout
-    assert "40 of 40 cases had every byte right\n10 used shared memory" in report
-    assert "DataLoader, 2 workers" in report
+    assert "torch: 52 of 52 cases had every byte right" in report
 
 
 def test_the_wheel_installs_anywhere(inputs, tmp_path, serve):
