@@ -47,7 +47,7 @@ def values(shape: tuple[int, ...], number: int, salt: int = 0) -> NDArray[np.flo
 
 
 def weather_step(step: int, name: str, rounded: bool) -> NDArray[np.float32]:
-    """Rounded to 16 bits, as published data often is, it packs about 3 to 1."""
+    """Rounded to 16 bits, as published data often is, it packs about 4 to 1."""
     field = values(GRID, step // 2, 1 + step % 2 + 2 * "zuv".index(name))
     return (field.view(np.uint32) & np.uint32(0xFFFF0000)).view(np.float32) if rounded else field
 
