@@ -3,23 +3,24 @@
 import contextlib
 import importlib.util
 import itertools
+import traceback
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import machine
-import numcodecs
+import numcodecs  # type: ignore[import-untyped]
 import numpy as np
 import zarr
 from frameworks import Cupy, Framework, Jax, Torch, nearly_full
-from gpu_check import Job
+from gpu_check import FAILED, Figures, Job
 
 import chunkfeed
 import chunkfeed.torch
 
 SAMPLES = 29
-USES = ["no delay", "default stream", "own stream", "all kept", "graph capture", "full GPU"]
+USES = ["no delay", "default stream", "own stream", "all kept", "graph capture"]
 # For decode="client". Between them they take each of nvCOMP's decoders and each kernel.
 COMPRESSORS = {
     "zstd": numcodecs.Zstd(),
@@ -57,53 +58,64 @@ def wrong_words(framework: Framework, loader: chunkfeed.Loader, use: str) -> int
     return sum(int(wrong) for wrong, _ in results) + (seen != list(range(SAMPLES)))
 
 
-def cases(folder: Path, server: str, uses: list[str]) -> Iterator[tuple[dict[str, Any], str]]:
-    for name, use in itertools.product(["narrow.npy", "wide.npy"], uses):
+def cases(folder: Path, server: str, gives_tensors: bool) -> Iterator[tuple[dict[str, Any], str]]:
+    """Those that are likelier to leave the GPU unusable come later."""
+    for name, use in itertools.product(
+        ["narrow.npy", "wide.npy"], ["second stream"] * gives_tensors + USES
+    ):
         yield {"dataset": folder / name}, use
     for use in ("own stream", "graph capture"):
         yield {"dataset": "wide.npy", "server": server}, use
+    yield {"dataset": folder / "wide.npy"}, "full GPU"
     for name, use in itertools.product(COMPRESSORS, ["no delay", "graph capture"]):
         yield {"dataset": name, "server": server, "decode": "client"}, use
     yield {"dataset": "zstd", "server": server, "decode": "client"}, "full GPU"
 
 
-def check(job: Job, framework: Framework, kind: type[chunkfeed.Loader]) -> dict[str, float]:
+def check_case(
+    job: Job, framework: Framework, loader: chunkfeed.Loader, use: str
+) -> tuple[str, int]:
+    """How the batches came, and the wrong words."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(loader)
+        stack.enter_context(framework.stream(use))
+        if use == "full GPU":
+            stack.enter_context(nearly_full(job.device, isinstance(loader, chunkfeed.torch.Loader)))
+        next(iter(loader))  # an abandoned pass comes first
+        wrong = wrong_words(framework, loader, use)
+        stats = loader.stats()
+    return f"{stats['transport']}, decoded on {stats['decoded_on']['data']}", wrong
+
+
+def check(job: Job, framework: Framework, kind: type[chunkfeed.Loader]) -> Figures:
     warnings.filterwarnings("ignore", ".*on a GPU is unproven")
     folder, gives_tensors = job.data / "checked", kind is chunkfeed.torch.Loader
     if not folder.exists():
         write(folder, 40_000 if job.quick else 400_000)
-    results: dict[str, float] = {}
     with machine.daemon(folder, "--listen", "127.0.0.1:0") as (server, _):
-        for options, use in cases(folder, server, USES + ["second stream"] * gives_tensors):
-            with (
-                kind(
-                    batch_size=2, shuffle=True, device=job.device, prefetch=2, **options
-                ) as loader,
-                framework.stream(use),
-                nearly_full(job.device, gives_tensors)
-                if use == "full GPU"
-                else contextlib.nullcontext(),
-            ):
-                next(iter(loader))  # an abandoned pass comes first
-                wrong = wrong_words(framework, loader, use)
-                stats = loader.stats()
-            way = f"{stats['transport']}, decoded on {stats['decoded_on']['data']}"
-            name = Path(options["dataset"]).name
-            results[f"{name}, {'tensors' if gives_tensors else 'DLPack'}, {way}, {use}"] = wrong
-    return results
+        for options, use in cases(folder, server, gives_tensors):
+            case = f"{Path(options['dataset']).name}, {'tensors' if gives_tensors else 'DLPack'}"
+            try:
+                loader = kind(batch_size=2, shuffle=True, device=job.device, prefetch=2, **options)
+                way, wrong = check_case(job, framework, loader, use)
+            except Exception:
+                traceback.print_exc()
+                way, wrong = "with the error above", FAILED
+            if job.on_gpu and use != "full GPU" and way.endswith("decoded on cpu"):
+                wrong = wrong or FAILED
+            yield f"{case}, {way}, {use}", wrong
 
 
-def in_torch(job: Job) -> dict[str, float]:
-    framework = Torch(job.device)
-    return check(job, framework, chunkfeed.torch.Loader) | check(job, framework, chunkfeed.Loader)
+def in_torch(job: Job) -> Figures:
+    for kind in (chunkfeed.torch.Loader, chunkfeed.Loader):
+        yield from check(job, Torch(job.device), kind)
 
 
-def in_jax(job: Job) -> dict[str, float]:
-    needed = ["jax", *["jax_plugins"] * job.on_gpu]
-    is_there = all(map(importlib.util.find_spec, needed))
-    return check(job, Jax(job.device), chunkfeed.Loader) if is_there else {}
+def in_jax(job: Job) -> Figures:
+    if all(map(importlib.util.find_spec, ["jax", *["jax_plugins"] * job.on_gpu])):
+        yield from check(job, Jax(job.device), chunkfeed.Loader)
 
 
-def in_cupy(job: Job) -> dict[str, float]:
-    is_there = not job.on_gpu or importlib.util.find_spec("cupy")
-    return check(job, Cupy(job.device), chunkfeed.Loader) if is_there else {}
+def in_cupy(job: Job) -> Figures:
+    if not job.on_gpu or importlib.util.find_spec("cupy"):
+        yield from check(job, Cupy(job.device), chunkfeed.Loader)

@@ -32,7 +32,8 @@ class Torch:
     def __init__(self, device: str) -> None:
         self._cuda: Any = torch.cuda if device != "cpu" else None
         self._counter = torch.zeros(1, device=device).add_(1)
-        self._second = self._cuda and self._cuda.Stream()
+        self._second: Any = self._cuda and self._cuda.Stream()
+        self._graphs: list[Any] = []  # until they have run
 
     def stream(self, use: str) -> contextlib.AbstractContextManager[Any]:
         is_own = self._cuda and use != "default stream"
@@ -40,7 +41,7 @@ class Torch:
 
     def take(self, array: Any) -> Any:
         # After DLPack, `record_stream` would ignore a tensor.
-        return array if isinstance(array, torch.Tensor) else torch.from_dlpack(array)
+        return array if isinstance(array, torch.Tensor) else torch.utils.dlpack.from_dlpack(array)
 
     def compare(self, data: Any, indices: Any, use: str) -> tuple[Any, Any]:
         with contextlib.ExitStack() as stack:
@@ -55,17 +56,22 @@ class Torch:
             return (data != indices[:, None] * len(words) + words).sum(), indices.clone()
 
     def capture(self, meanwhile: Callable[[], None]) -> None:
+        # torch.cuda.graph would first wait for the GPU, and capture on another stream.
         graph = self._cuda and self._cuda.CUDAGraph()
-        with self._cuda.graph(graph) if graph else contextlib.nullcontext():
-            self._counter.add_(1)
-            meanwhile()
-            time.sleep(CAPTURE_SECONDS)
         if graph:
+            graph.capture_begin()
+        self._counter.add_(1)
+        meanwhile()
+        time.sleep(CAPTURE_SECONDS)
+        if graph:
+            graph.capture_end()
             graph.replay()
+            self._graphs.append(graph)
 
     def wait(self) -> None:
         if self._cuda:
             self._cuda.synchronize()
+            self._graphs.clear()
 
 
 class Jax:
@@ -141,8 +147,8 @@ class Cupy:
 
 @contextlib.contextmanager
 def nearly_full(device: str, torch_may_use: bool) -> Iterator[None]:
-    """Leaves 256 MiB free. Or leaves 32 MiB, and the rest unused in torch's cache."""
-    spare = (32 if torch_may_use else 256) * 2**20
+    """Leaves 256 MiB free. Or leaves 64 MiB, and the rest unused in torch's cache."""
+    spare = (64 if torch_may_use else 256) * 2**20
     torch.cuda.empty_cache()
     size = torch.cuda.mem_get_info()[0] - spare if device != "cpu" else 0
     held = [torch.empty(max(size, 0), dtype=torch.uint8, device=device)]

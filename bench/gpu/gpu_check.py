@@ -15,24 +15,29 @@ import multiprocessing
 import os
 import signal
 import tempfile
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import report
 import scenarios
 import workloads
 
+Figures: TypeAlias = Iterator[tuple[str, float]]
+FAILED = -1  # in the place of a count of wrong words
+
 # Each step's module, and its limit in seconds.
 STEPS = {
-    "write_datasets": ("gpu_check", 80),
-    "in_torch": ("byte_checks", 70),
-    "in_jax": ("byte_checks", 40),
-    "in_cupy": ("byte_checks", 30),
-    "delivery": ("rates", 40),
-    "against_dataloader": ("rates", 70),
+    "write_datasets": ("gpu_check", 70),
+    "in_torch": ("byte_checks", 60),
+    "in_jax": ("byte_checks", 35),
+    "in_cupy": ("byte_checks", 25),
+    "delivery": ("rates", 35),
+    "client_decoding": ("rates", 30),
+    "against_dataloader": ("rates", 65),
     "against_cufile": ("rates", 30),
-    "scaling": ("gpu_check", 110),
+    "scaling": ("gpu_check", 100),
 }
 
 # Each divides chunkfeed's figure by the other.
@@ -42,7 +47,7 @@ TARGETS = [
     ("files", "files by DataLoader", 5),
     ("weather, direct", "weather by cuFile, not decoded", 1),
     ("files, direct", "files by cuFile, not decoded", 1),
-    ("weather-zstd, decoded by the client", "weather-zstd, decoded on two cores", 5),
+    ("zstd, decoded by the client", "zstd, decoded on two cores", 5),
 ]
 WAITED = "% of a training loop's time waited"
 
@@ -65,7 +70,7 @@ class Job:
     def shrink_workloads(self) -> None:
         small = {
             "weather": workloads.weather("blosc", samples=4),
-            "weather-zstd": workloads.weather("zstd", samples=4),
+            "weather-rounded-zstd": workloads.weather("zstd", rounded=True, samples=4),
             "rows": workloads.rows(64, 1),
             "tiles": workloads.tiles(16),
             "files": workloads.files(64),
@@ -74,49 +79,49 @@ class Job:
             workloads.WORKLOADS[name] = dataclasses.replace(work, batch_size=work.samples // 2)
 
 
-def write_datasets(job: Job) -> dict[str, float]:
-    names = [*job.scaled, "weather-zstd"]
+def write_datasets(job: Job) -> Figures:
+    names = [*job.scaled, "weather-rounded-zstd"]
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
         list(pool.map(workloads.prepare, [job.data] * len(names), names))
-    return {}
+    return iter(())
 
 
-def scaling(job: Job) -> dict[str, float]:
-    return scenarios.scaling(job.data, job.scaled, 0.1 if job.quick else 1.5)
+def scaling(job: Job) -> Figures:
+    for name in job.scaled:
+        yield from scenarios.scaling(job.data, [name], 0.1 if job.quick else 1.5).items()
 
 
 def save_step(name: str, job: Job) -> None:
     os.setsid()
     job.shrink_workloads()
-    figures = getattr(importlib.import_module(STEPS[name][0]), name)(job)
-    (job.data / f"{name}.json").write_text(json.dumps(figures))
+    with (job.data / name).with_suffix(".jsonl").open("a") as saved:
+        for figure in getattr(importlib.import_module(STEPS[name][0]), name)(job):
+            print(json.dumps(figure), file=saved, flush=True)
 
 
-def run_step(name: str, job: Job) -> dict[str, float] | None:
-    """In a process of its own, so that a crash or a hang costs no other. None if it fails."""
+def run_step(name: str, job: Job) -> tuple[dict[str, float], bool]:
+    """Its figures so far, and whether it has ended well. A crash or a hang costs no other step."""
+    (saved := (job.data / name).with_suffix(".jsonl")).touch()
     process = multiprocessing.get_context("spawn").Process(target=save_step, args=(name, job))
     process.start()
     try:
         process.join(STEPS[name][1])
+        status = process.exitcode
     finally:
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid or 0, signal.SIGKILL)  # with its daemons and workers
-    if process.exitcode != 0:
-        cause = "it ran out of time" if process.exitcode is None else f"status {process.exitcode}"
-        print(f"FAILED: {name}: {cause}", flush=True)
-        return None
-    figures: dict[str, float] = json.loads((job.data / f"{name}.json").read_text())
-    return figures
+            os.killpg(cast(int, process.pid), signal.SIGKILL)  # with its daemons and workers
+    if status != 0:
+        print(f"FAILED: {name}: {'it ran out of time' if status is None else f'status {status}'}")
+    return dict(map(json.loads, saved.read_text().splitlines())), status == 0
 
 
 def print_checks(name: str, wrong: dict[str, float]) -> None:
-    for case in filter(wrong.get, wrong):
-        print(f"WRONG: {wrong[case]} words in: {case}")
+    for case, count in wrong.items():
+        if count:
+            print(f"FAILED: {case}" if count == FAILED else f"WRONG: {count} words in: {case}")
     right, on_gpu = list(wrong.values()).count(0), sum("decoded on gpu" in case for case in wrong)
-    summary = (
-        f"{right} of {len(wrong)} cases had every byte right; {on_gpu} were decoded on the GPU"
-    )
-    print(f"{name.removeprefix('in_')}: {summary if wrong else 'not installed for this device'}")
+    summary = f"{right} of {len(wrong)} cases had every byte right, {on_gpu} decoded on the GPU"
+    print(f"{name.removeprefix('in_')}: {summary if wrong else 'no case has run'}")
 
 
 def target_table(figures: dict[str, float]) -> str:
@@ -146,22 +151,24 @@ def main() -> int:
         "host memory (a rehearsal)" if arguments.device == "cpu" else torch.cuda.get_device_name()
     )
     print(f"{title}, {len(os.sched_getaffinity(0))} cores, torch {torch.__version__}", flush=True)
-    results: dict[str, Any] = {}
+    results: dict[str, Any] = {"device": title}
     rates: dict[str, float] = {}
+    all_well = True
     with tempfile.TemporaryDirectory() as folder:
         for name in STEPS:
-            figures = run_step(name, Job(Path(folder), arguments.device, arguments.quick))
-            results[name] = figures
-            if figures is not None and name.startswith("in_"):
+            figures, is_well = run_step(name, Job(Path(folder), arguments.device, arguments.quick))
+            if STEPS[name][0] == "byte_checks":
                 print_checks(name, figures)
-            elif figures:
+                is_well = is_well and not any(figures.values())
+            else:
                 rates |= figures
-                print(*(f"{label}: {value:.2f}" for label, value in figures.items()), sep="\n")
+                for label, value in figures.items():
+                    print(f"{label}: {value:.2f}")
+            all_well, results[name] = all_well and is_well, figures
+            if arguments.json:
+                arguments.json.write_text(json.dumps(results, indent=2))
     print(f"\n{target_table(rates)}")
-    if arguments.json:
-        arguments.json.write_text(json.dumps({"device": title} | results, indent=2))
-    wrong = any(any((each or {}).values()) for name, each in results.items() if name[:3] == "in_")
-    return int(wrong or None in results.values())
+    return int(not all_well)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import contenders
 import machine
 import torch
-from gpu_check import WAITED, Job
+from gpu_check import WAITED, Figures, Job
 from workloads import WORKLOADS, files_of
 
 import chunkfeed.torch
@@ -21,7 +22,7 @@ import chunkfeed.torch
 
 def batch_size(name: str) -> int:
     """Weather's usual 800 MB would leave an epoch too few batches for a DataLoader's workers."""
-    return min(WORKLOADS[name].batch_size, 4 if "weather" in name else 1024)
+    return min(WORKLOADS[name].batch_size, 4 if name == "weather" else 1024)
 
 
 def rate(job: Job, sizes: Iterator[int], group: int = 1) -> float:
@@ -36,14 +37,14 @@ def rate(job: Job, sizes: Iterator[int], group: int = 1) -> float:
 
 
 @contextlib.contextmanager
-def loaded(job: Job, name: str, *flags: str, **options: str) -> Iterator[Iterator[int]]:
+def loaded(job: Job, name: str, *flags: str, **options: Any) -> Iterator[Iterator[int]]:
     """The sizes of endless batches, from a daemon with those flags."""
     work, address = WORKLOADS[name], f"unix-abstract:chunkfeed-gpu-{os.getpid()}"
-    options = {"server": address, "device": options.pop("device", job.device)} | options
+    options = work.options | {"server": address, "device": job.device} | options
     with (
         machine.daemon(job.data, "--listen", address, "--cache", "0", *flags),
         chunkfeed.torch.Loader(
-            name, batch_size=batch_size(name), shuffle=True, **work.options | options
+            name, batch_size=batch_size(name), shuffle=True, **options
         ) as loader,
     ):
         yield (
@@ -52,13 +53,17 @@ def loaded(job: Job, name: str, *flags: str, **options: str) -> Iterator[Iterato
             for batch in loader
         )
         if options.get("decode") == "client":
-            print(f"{name} was decoded on: {loader.stats()['decoded_on']}", flush=True)
+            stats = loader.stats()
+            stored = stats["bytes_received"] / stats["seconds"] / 1e9
+            print(f"{stored:.2f} GB/s came as stored, and were decoded on {stats['decoded_on']}")
+            if job.on_gpu and "gpu" not in stats["decoded_on"].values():
+                raise RuntimeError("the GPU has not decoded them")
 
 
-def ours(job: Job, name: str, *flags: str, **options: str) -> float:
+def ours(job: Job, name: str, *flags: str, **options: Any) -> float:
     machine.warm(job.data / name)
     with loaded(job, name, *flags, **options) as sizes:
-        return rate(job, sizes, 8)
+        return rate(job, sizes, 4)
 
 
 def share_waited(job: Job) -> float:
@@ -78,20 +83,21 @@ def share_waited(job: Job) -> float:
         return 100 * waited / (time.perf_counter() - start)
 
 
-def delivery(job: Job) -> dict[str, float]:
+def delivery(job: Job) -> Figures:
     size = batch_size("tiles") * WORKLOADS["tiles"].truth(0)[0].nbytes
     source = torch.zeros(size, dtype=torch.uint8, pin_memory=job.on_gpu)
     target = torch.empty_like(source, device=job.device)
     copies = (target.copy_(source, non_blocking=True).nbytes for _ in itertools.count())
-    two_cores = ["weather-zstd", "--threads", "2"]
-    return {
-        "page-locked copy": rate(job, copies, 8),
-        "tiles": ours(job, "tiles"),
-        "tiles, to host memory only": ours(job, "tiles", device="cpu"),
-        "weather-zstd, decoded on two cores": ours(job, *two_cores),
-        "weather-zstd, decoded by the client": ours(job, *two_cores, decode="client"),
-        WAITED: share_waited(job),
-    }
+    yield "page-locked copy", rate(job, copies, 8)
+    yield "tiles", ours(job, "tiles")
+    yield "tiles, to host memory only", ours(job, "tiles", device="cpu")
+    yield WAITED, share_waited(job)
+
+
+def client_decoding(job: Job) -> Figures:
+    two_cores = ["weather-rounded-zstd", "--threads", "2"]
+    yield "zstd, decoded on two cores", ours(job, *two_cores)
+    yield "zstd, decoded by the client", ours(job, *two_cores, decode="client")
 
 
 def dataloader_rate(job: Job, name: str, workers: int) -> float:
@@ -109,13 +115,11 @@ def dataloader_rate(job: Job, name: str, workers: int) -> float:
     return rate(job, sizes, workers)
 
 
-def against_dataloader(job: Job) -> dict[str, float]:
+def against_dataloader(job: Job) -> Figures:
     counts = [2] if job.quick else {max(contenders.CORES // 2, 1), contenders.CORES}
-    figures = {}
-    for name in ("weather", "files"):
-        figures[name] = ours(job, name)
-        figures[f"{name} by DataLoader"] = max(dataloader_rate(job, name, n) for n in counts)
-    return figures
+    for name in ("files", "weather"):
+        yield name, ours(job, name)
+        yield f"{name} by DataLoader", max(dataloader_rate(job, name, n) for n in counts)
 
 
 def cufile_reader() -> Callable[[int, torch.Tensor], int]:
@@ -160,16 +164,16 @@ def direct_rate(job: Job, files: Sequence[Path], decoded_bytes: int) -> float:
         return rate(job, (future.result() for future in futures), threads)
 
 
-def against_cufile(job: Job) -> dict[str, float]:
+def against_cufile(job: Job) -> Figures:
     """Both bypass the page cache."""
-    figures = {}
+    if job.on_gpu and not Path("/proc/driver/nvidia-fs").exists():
+        print("There is no nvidia-fs driver, so cuFile may be reading through host memory.")
     for name in ("weather", "files"):
         work, files = WORKLOADS[name], files_of(job.data / name)
         decoded_bytes = work.samples * sum(each.nbytes for each in work.truth(0)) // len(files)
         try:
-            figures[f"{name} by cuFile, not decoded"] = direct_rate(job, files, decoded_bytes)
+            yield f"{name} by cuFile, not decoded", direct_rate(job, files, decoded_bytes)
         except OSError as error:
-            print(f"This host has no direct cuFile reads: {error}", flush=True)
-            break
-        figures[f"{name}, direct"] = ours(job, name, "--direct", "on")
-    return figures
+            print(f"This host has no direct cuFile reads: {error}")
+            return
+        yield f"{name}, direct", ours(job, name, "--direct", "on")

@@ -211,6 +211,7 @@ WORKLOADS = {
     "weather-raw": weather("raw"),
     "weather-zstd": weather("zstd"),
     "weather-rounded": weather("blosc", rounded=True),
+    "weather-rounded-zstd": weather("zstd", rounded=True),
     "rows": rows(65_536, 1),
     "table": Workload("table", GROUPS * GROUP_ROWS, 65_536, write_table, click_sample, STACKS),
     "tiles": tiles(2048),

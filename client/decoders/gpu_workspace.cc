@@ -59,15 +59,15 @@ void GpuWorkspace::FreeGpuMemory() {
 absl::Status GpuWorkspace::WithGpuMemory(int64_t bytes,
                                          absl::FunctionRef<absl::Status(uint64_t)> enqueue) {
   const MutexLock lock(gpu_mutex_);
-  if (has_room_ && bytes > gpu_bytes_) {
+  if (bytes > gpu_bytes_) {
     FreeGpuMemory();
-    const int result = gpu->cuda.device_allocate(&gpu_memory_, WithSlack(bytes));
-    if (result != 0) gpu_memory_ = 0;
-    has_room_ = result != CudaDriver::kOutOfMemory;
-    if (has_room_) CF_RETURN_IF_ERROR(gpu->cuda.Check(result, "allocate GPU memory"));
+    uint64_t memory = 0;
+    CF_RETURN_IF_ERROR(gpu->cuda.Check(gpu->cuda.device_allocate(&memory, WithSlack(bytes)),
+                                       "allocate GPU memory"));
+    gpu_memory_ = memory;
     gpu_bytes_ = WithSlack(bytes);
   }
-  return has_room_ ? enqueue(gpu_memory_) : absl::OkStatus();
+  return enqueue(gpu_memory_);
 }
 
 }  // namespace chunkfeed::client

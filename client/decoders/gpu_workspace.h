@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <vector>
 
@@ -28,9 +27,8 @@ class GpuWorkspace {
   void GiveBack(MutableBytes memory);
 
   // Calls `enqueue` with the address of at least so many bytes, while no other launch can queue
-  // work. If the GPU has no room, it does not, and has_room() is false from then on.
+  // work.
   absl::Status WithGpuMemory(int64_t bytes, absl::FunctionRef<absl::Status(uint64_t)> enqueue);
-  bool has_room() const { return has_room_; }
 
   const std::shared_ptr<const Gpu> gpu;
   const NvcompLibrary& nvcomp;
@@ -41,7 +39,6 @@ class GpuWorkspace {
   void FreeGpuMemory() ABSL_EXCLUSIVE_LOCKS_REQUIRED(gpu_mutex_);
 
   void* kernels_ = nullptr;
-  std::atomic<bool> has_room_ = true;
 
   Mutex host_mutex_;
   std::vector<MutableBytes> spare_ ABSL_GUARDED_BY(host_mutex_);

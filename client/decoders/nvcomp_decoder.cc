@@ -255,8 +255,6 @@ class NvcompDecoder final : public GpuDecoder {
   explicit NvcompDecoder(std::shared_ptr<GpuWorkspace> workspace)
       : workspace_(std::move(workspace)) {}
 
-  bool has_room() const override { return workspace_->has_room(); }
-
   absl::StatusOr<std::unique_ptr<GpuLaunch>> Stage(std::vector<const GpuChunk*> chunks) override {
     std::vector<const GpuPlan*> plans;
     for (const GpuChunk* chunk : chunks) plans.push_back(static_cast<const GpuPlan*>(chunk));

@@ -13,7 +13,7 @@ PATHS = {"PYTHONPATH": f"{os.environ['PYTHONPATH']}:{BENCH}/suite:{BENCH}/gpu"}
 def test_every_step_runs_and_every_target_gets_a_figure(tmp_path):
     flags = ["--device", "cpu", "--quick", "--json", tmp_path / "results"]
     report = run(BENCH / "gpu/gpu_check.py", *flags, program=sys.executable, env=PATHS, timeout=500)
-    for framework, count in [("torch", 52), ("jax", 25), ("cupy", 25)]:
+    for framework, count in [("torch", 50), ("jax", 24), ("cupy", 24)]:
         assert f"{framework}: {count} of {count} cases had every byte right" in report.stdout
     assert "not run" not in report.stdout
     results = json.loads((tmp_path / "results").read_text())

@@ -87,11 +87,13 @@ def test_a_stream_of_cupy_is_kept_for_the_last_fence(monkeypatch):
     current = [Stream()]
     cupy = types.SimpleNamespace(cuda=types.SimpleNamespace(get_current_stream=lambda: current[0]))
     monkeypatch.setitem(sys.modules, "cupy", cupy)
+    monkeypatch.setattr(_device_array, "_cupy_streams", {})
     seen = []
     with open_wide() as loader:
         for batch in loader:
             seen.append(Borrowed(batch["data"], current[0].ptr).read_later(current[0].ptr))
             current[0] = Stream()
+        batch.clear()
     assert_all_seen(seen)
 
 

@@ -63,18 +63,20 @@ def test_a_steady_loop_allocates_nothing(tmp_path):
     assert simulation.counts().allocations < 20  # of 120 steps
 
 
-def test_a_sound_chunk_that_nvcomp_fails_on_is_decoded_again(tmp_path):
-    write(tmp_path / "a", "blosc, lz4", noise((20, 30, 40)), (1, 30, 20))
+def test_the_processors_take_over_once_nvcomp_has_failed_on_a_sound_chunk(tmp_path, capfd):
+    write(tmp_path / "a", "blosc, lz4", noise((60, 30, 40)), (1, 30, 20))
     nvcomp.SimulatedDecodeFailures(23)
-    assert decoded(tmp_path / "a") == {"data": "gpu"}
-    nvcomp.SimulatedDecodeFailures(1)
     assert decoded(tmp_path / "a") == {"data": "cpu"}
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert re.search('not the GPU: it has failed on .*"data", chunk .*, which is sound', warning)
 
 
-def test_the_processors_decode_if_the_gpu_has_no_room(tmp_path):
+def test_the_processors_decode_if_the_gpu_has_no_room(tmp_path, capfd):
     write(tmp_path / "a", "zstd", noise((20, 50_000)), (1, 50_000))
     cuda.SimulatedLimit(2**20)  # a batch fits, and nvCOMP's working memory does not
     assert decoded(tmp_path / "a") == {"data": "cpu"}
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert "not the GPU: cannot allocate GPU memory" in warning
 
 
 @pytest.mark.parametrize("codec", [name for name in GPU_CODECS if "hdf5" not in name])

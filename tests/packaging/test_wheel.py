@@ -105,7 +105,7 @@ def check_gpu_bundle(bundle, folder):
     assert len(list(bundle.parent.glob(f"{bundle.name}*/**/nvidia_libnvcomp*.whl"))) == 1
     options = {"env": installs.CLEAN | {"PYTHON": sys.executable}, "cwd": folder, "timeout": 600}
     report = run("--device", "cpu", "--quick", program=bundle / "run", **options).stdout
-    assert "torch: 52 of 52 cases had every byte right" in report
+    assert "torch: 50 of 50 cases had every byte right" in report
 
 
 def test_the_wheel_installs_anywhere(inputs, tmp_path, serve):

@@ -67,8 +67,8 @@ def test_only_the_stored_bytes_are_sent(tmp_path, serve):
         {"window": {0: 1, 1: 10}, "stride": {1: 5}},
         {"window": {0: 2}, "edges": "pad"},
         {"flip": [2]},
+        {"window": {0: 1, 1: 10}, "indices": lambda epoch: {0: [0, 5], 1: [3, 10]}},
     ],
-    ids=str,
 )
 def test_the_daemon_decodes_what_it_has_to_cut_or_convert(tmp_path, options):
     write(tmp_path / "a", "zstd", noise((9, 20, 30)), (1, 10, 30))

@@ -14,9 +14,8 @@ constexpr int64_t kLaunchBytes = 128 * kMiB;
 
 void BatchDecoder::Decode(ReceivedChunk chunk) {
   const Clock::time_point start = Clock::now();
-  std::unique_ptr<GpuChunk> plan = gpu_ != nullptr && gpu_->has_room()
-                                       ? chunk.encoding->decoder->PlanForGpu(chunk.bytes())
-                                       : nullptr;
+  std::unique_ptr<GpuChunk> plan =
+      decoding_.gpu() != nullptr ? chunk.encoding->decoder->PlanForGpu(chunk.bytes()) : nullptr;
   std::shared_ptr<Launch> full;
   if (plan == nullptr) {
     Fail(DecodeOnCpu(chunk), chunk.sender);
@@ -67,19 +66,26 @@ void BatchDecoder::LaunchRest() {
 }
 
 void BatchDecoder::Start(const std::shared_ptr<Launch>& launch) {
-  const size_t sender = launch->chunks[0].chunk.sender;
-  std::vector<const GpuChunk*> plans;
-  for (const PlannedChunk& planned : launch->chunks) plans.push_back(planned.plan.get());
-  absl::StatusOr<std::unique_ptr<GpuLaunch>> staged = gpu_->Stage(std::move(plans));
-  if (!staged.ok()) return Fail(staged.status(), sender);
-  launch->on_gpu = *std::move(staged);
-  const auto enqueue = [launch](std::span<const uint64_t> arrays) {
+  if (GpuDecoder* gpu = decoding_.gpu()) {
+    std::vector<const GpuChunk*> plans;
+    for (const PlannedChunk& planned : launch->chunks) plans.push_back(planned.plan.get());
+    absl::StatusOr<std::unique_ptr<GpuLaunch>> staged = gpu->Stage(std::move(plans));
+    if (staged.ok()) launch->on_gpu = *std::move(staged);
+    if (!staged.ok()) decoding_.StopUsingGpu(staged.status());
+  }
+  if (launch->on_gpu == nullptr) {
+    for (const auto& [chunk, plan] : launch->chunks) Fail(DecodeOnCpu(chunk), chunk.sender);
+    return;
+  }
+  const auto enqueue = [launch, &decoding = decoding_](std::span<const uint64_t> arrays) {
     std::vector<uint64_t> to;
     for (const auto& [chunk, plan] : launch->chunks)
       to.push_back(arrays[chunk.array] + chunk.offset);
-    return launch->on_gpu->Enqueue(to);
+    if (const absl::Status status = launch->on_gpu->Enqueue(to); !status.ok())
+      decoding.StopUsingGpu(status);
+    return absl::OkStatus();
   };
-  Fail(buffer_->Enqueue(enqueue), sender);
+  Fail(buffer_->Enqueue(enqueue), launch->chunks[0].chunk.sender);
   const MutexLock lock(mutex_);
   started_.push_back(launch);
 }
@@ -96,6 +102,8 @@ absl::Status BatchDecoder::Check(const Launch& launch, size_t& sender) {
     ++failed;
     sender = chunk.sender;
     CF_RETURN_IF_ERROR(DecodeOnCpu(chunk));
+    decoding_.StopUsingGpu(Unusable("it has failed on {}, {}, which is sound",
+                                    chunk.encoding->field, Printable(chunk.name)));
   }
   return failures.empty() ? absl::OkStatus() : buffer_->Seal();
 }

@@ -31,7 +31,7 @@ class BatchDecoder {
 
   BatchDecoder(ClientDecoding& decoding, DecodeCounters& counters,
                std::shared_ptr<const Layout> layout, std::shared_ptr<BatchBuffer> buffer)
-      : gpu_(decoding.gpu()),
+      : decoding_(decoding),
         counters_(counters),
         layout_(std::move(layout)),
         buffer_(std::move(buffer)) {}
@@ -63,7 +63,7 @@ class BatchDecoder {
   void Start(const std::shared_ptr<Launch>& launch);
   absl::Status Check(const Launch& launch, size_t& sender);
 
-  GpuDecoder* const gpu_;
+  ClientDecoding& decoding_;
   DecodeCounters& counters_;
   const std::shared_ptr<const Layout> layout_;
   const std::shared_ptr<BatchBuffer> buffer_;

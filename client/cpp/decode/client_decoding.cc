@@ -15,6 +15,10 @@ constexpr size_t kMostDecoderThreads = 16;
 
 constexpr size_t kMostPreparedEncodings = 4096;
 
+std::string WithoutGpu(const absl::Status& cause) {
+  return R"(decode="client" uses this host's processors, and not the GPU: )" + MessageOf(cause);
+}
+
 std::vector<CodecName> NamesOf(const google::protobuf::RepeatedPtrField<v1::Codec>& codecs) {
   std::vector<CodecName> names;
   for (const v1::Codec& codec : codecs)
@@ -79,8 +83,7 @@ absl::StatusOr<std::unique_ptr<ClientDecoding>> ClientDecoding::Open(
   decoding->uses_gpu_ = nvcomp.ok();
   static std::atomic<bool> warned = false;
   if (!nvcomp.ok()) {
-    warnings.push_back(R"(decode="client" uses this host's processors, and not the GPU: )" +
-                       MessageOf(nvcomp));
+    warnings.push_back(WithoutGpu(nvcomp));
   } else if (!warned.exchange(true)) {
     warnings.emplace_back(
         R"(decode="client" on a GPU is unproven: it has been tested only against a simulated one. )"
@@ -89,12 +92,16 @@ absl::StatusOr<std::unique_ptr<ClientDecoding>> ClientDecoding::Open(
   return decoding;
 }
 
-absl::Status ClientDecoding::Start(const std::shared_ptr<const Gpu>& gpu) {
-  if (uses_gpu_ && gpu != nullptr) {
-    CF_ASSIGN_OR_RETURN(gpu_, module_.NewGpuDecoder(gpu));
-  }
+void ClientDecoding::Start(const std::shared_ptr<const Gpu>& gpu) {
   threads_ = module_.NewThreads(kMostDecoderThreads);
-  return absl::OkStatus();
+  if (!uses_gpu_ || gpu == nullptr) return;
+  const absl::StatusOr<std::shared_ptr<GpuDecoder>> decoder = module_.NewGpuDecoder(gpu);
+  if (!decoder.ok()) return StopUsingGpu(decoder.status());
+  gpu_ = *decoder;
+}
+
+void ClientDecoding::StopUsingGpu(const absl::Status& cause) {
+  if (uses_gpu_.exchange(false)) warnings_.Add(WithoutGpu(cause));
 }
 
 DecodedOn ClientDecoding::PlaceOf(const v1::Schema::StoredArray& array) const {

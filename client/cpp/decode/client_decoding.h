@@ -1,10 +1,12 @@
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <string>
 
 #include "chunkfeed/v1/feed.pb.h"
+#include "client/cpp/base/warning_queue.h"
 #include "client/cpp/decode/decoders_module.h"
 #include "common/mutex.h"
 
@@ -34,7 +36,7 @@ class ClientDecoding {
                                                               std::vector<std::string>& warnings);
 
   // Before the first stream. `gpu` may be null.
-  absl::Status Start(const std::shared_ptr<const Gpu>& gpu);
+  void Start(const std::shared_ptr<const Gpu>& gpu);
 
   // Where an array's usual chunk is decoded.
   DecodedOn PlaceOf(const v1::Schema::StoredArray& array) const;
@@ -44,13 +46,18 @@ class ClientDecoding {
       const v1::StreamResponse::Encoding& message, int64_t item_bytes);
 
   DecoderThreads& threads() const { return *threads_; }
-  GpuDecoder* gpu() const { return gpu_.get(); }  // or null
+  GpuDecoder* gpu() const { return uses_gpu_ ? gpu_.get() : nullptr; }  // or null
+
+  // Leaves all later chunks to the processors, with a warning.
+  void StopUsingGpu(const absl::Status& cause);
+  std::vector<std::string> TakeWarnings() { return warnings_.Take(); }
 
  private:
   explicit ClientDecoding(const DecodersModule& module) : module_(module) {}
 
   const DecodersModule& module_;
-  bool uses_gpu_ = false;
+  std::atomic<bool> uses_gpu_ = false;
+  WarningQueue warnings_;
   std::shared_ptr<GpuDecoder> gpu_;
   Mutex mutex_;
   // By the message and the size of an element.

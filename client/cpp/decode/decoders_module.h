@@ -47,7 +47,7 @@ class GpuLaunch {
   virtual ~GpuLaunch() = default;
 
   // Queues the transfer and the kernels on the GPU's stream for copies. `to` has, for each chunk,
-  // the address of its box's first element. It needs a Scope.
+  // the address of its box's first element. It needs a Scope. After an error, all chunks fail.
   virtual absl::Status Enqueue(std::span<const uint64_t> to) = 0;
 
   // Waits, and gives the numbers of the chunks that the GPU has not decoded to their right size and
@@ -59,9 +59,6 @@ class GpuLaunch {
 class GpuDecoder {
  public:
   virtual ~GpuDecoder() = default;
-
-  // False once the GPU has had no room for the working memory.
-  virtual bool has_room() const = 0;
 
   // Copies the stored bytes to page-locked memory. The chunks must outlive the result's Enqueue.
   virtual absl::StatusOr<std::unique_ptr<GpuLaunch>> Stage(std::vector<const GpuChunk*> chunks) = 0;

@@ -77,7 +77,7 @@ bool EpochReader::Wait(Clock::time_point deadline) {
     }
     // A longer step means that this process stood still, not a daemon.
     CountWait(std::min(SecondsSince(start), 1.0));
-    session_.daemons().FlushWarnings();
+    session_.FlushWarnings();
     if (failure_.ok() && Clock::now() >= deadline) return false;
   }
   return true;
@@ -87,7 +87,7 @@ absl::StatusOr<Batch> EpochReader::Take(std::optional<void*> cuda_stream) {
   while (!Wait(Clock::now() + 100ms)) {
   }
   CF_RETURN_IF_ERROR(failure_);
-  session_.daemons().FlushWarnings();
+  session_.FlushWarnings();
   absl::StatusOr<Batch> batch = receiver_->Take(cuda_stream);
   failure_ = batch.status();
   if (!batch.ok()) return batch;

@@ -85,7 +85,7 @@ absl::Status Session::OpenDecoding() {
 
 absl::Status Session::OpenDevice() {
   CF_ASSIGN_OR_RETURN(gpu_, OpenGpu(options_.device));
-  if (decoding_ != nullptr) CF_RETURN_IF_ERROR(decoding_->Start(gpu_));
+  if (decoding_ != nullptr) decoding_->Start(gpu_);
   buffer_maker_ = gpu_ == nullptr ? NewHostBuffer : CudaBufferMaker(gpu_, allocator_ == nullptr);
   return absl::OkStatus();
 }
@@ -93,6 +93,12 @@ absl::Status Session::OpenDevice() {
 int64_t Session::EpochLength(const EpochIndices* indices) const {
   if (sampling_.has_epoch_size()) return sampling_.epoch_size();
   return indices == nullptr ? schema_.samples() : indices->size();
+}
+
+void Session::FlushWarnings() {
+  daemons().FlushWarnings();
+  if (decoding_ == nullptr) return;
+  for (const std::string& warning : decoding_->TakeWarnings()) Warn(warning);
 }
 
 void Session::Warn(const std::string& message) const {

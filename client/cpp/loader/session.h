@@ -39,6 +39,8 @@ class Session {
   // By array, where its usual chunk is decoded.
   const std::vector<DecodedOn>& decoded_on() const { return decoded_on_; }
   void Warn(const std::string& message) const;
+  // Gives those that other threads have left.
+  void FlushWarnings();
 
   // The samples of all ranks in an epoch. `indices` is null for all the dataset's.
   int64_t EpochLength(const EpochIndices* indices) const;

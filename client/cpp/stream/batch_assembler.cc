@@ -145,6 +145,8 @@ absl::Status BatchAssembler::AddRange(const std::shared_ptr<const Layout>& layou
                                       const ReceivedRange& range) {
   CF_ASSIGN_OR_RETURN(Filling * filling, Begin(layout, range, /*is_chunk=*/false));
   BatchBuffer& buffer = *filling->buffer;
+  if (is_stored_[range.array])
+    decode_counters_.bytes[range.array][static_cast<size_t>(DecodedOn::kDaemon)] += range.length;
   if (range.bytes) {
     CopyRange(range, *layout, buffer.host());
   } else if (buffer.region() == 0) {
