@@ -125,6 +125,24 @@ def test_a_request_that_gets_no_answer_is_hedged(cloud, data):
     over.set()
 
 
+def test_a_late_reply_is_not_used_and_does_not_cost_its_connection(cloud, data):
+    over, late = threading.Event(), []
+
+    def delay(_):
+        late.append(threading.current_thread())  # the mock has one for each connection
+        over.wait(60)
+        return Reply(403, "late")
+
+    cloud.fault = first_times(1, delay)
+    with chunkfeed.Loader("s3://b/a.zarr", batch_size=len(data)) as loader:
+        (batch,) = loader
+        over.set()
+        late[0].join(0.3)
+        assert late[0].is_alive()
+        for each in (batch, *loader):
+            assert_same({"data": each["data"]}, {"data": data})
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_any_mix_of_faults_and_quirks_gives_the_right_bytes(cloud, scheme, seed):

@@ -367,6 +367,9 @@ bool Stream::out_of_credit() const {
 bool Stream::Confirm(const Storage& storage, const Dataset& fresh) {
   if (!context_->reader().snapshot().Confirm(storage, fresh)) return false;
   const MutexLock lock(mutex_);
+  // Growing the window anew would take a round trip for each step, in every epoch.
+  if (reads_ahead_) window_fragments_ = least_window_ + kMostWindow;
+  Wake();
   return !failed_;
 }
 

@@ -53,7 +53,8 @@ absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Start(int64_t idle_connect
   curl_multi_setopt(loop->multi_, CURLMOPT_SOCKETDATA, &loop->epoll_);
   curl_multi_setopt(loop->multi_, CURLMOPT_TIMERFUNCTION, SetDue);
   curl_multi_setopt(loop->multi_, CURLMOPT_TIMERDATA, &loop->curl_due_);
-  curl_multi_setopt(loop->multi_, CURLMOPT_MAXCONNECTS, idle_connections);
+  loop->spare_connections = idle_connections / 4;
+  curl_multi_setopt(loop->multi_, CURLMOPT_MAXCONNECTS, idle_connections + loop->spare_connections);
   curl_multi_setopt(loop->multi_, CURLMOPT_PIPELINING, int64_t{CURLPIPE_NOTHING});
   try {
     loop->thread_ = std::thread(&EventLoop::Run, loop.get());

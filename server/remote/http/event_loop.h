@@ -35,6 +35,9 @@ class EventLoop {
   // The transfers that have been given to it and have not ended, as their owners count them.
   std::atomic<int64_t> load = 0;
 
+  // How many more connections may be kept open for abandoned requests, which count it themselves.
+  int64_t spare_connections = 0;
+
   Timer After(Clock::duration delay, Task task);
   // It may have run already.
   void Cancel(const Timer& timer) { timers_.erase(timer); }

@@ -34,6 +34,32 @@ std::string Stripped(std::string_view text) {
 // Calls into a library of C take their argument back as void*.
 Exchange& Own(void* exchange) { return *static_cast<Exchange*>(exchange); }
 
+// Takes a reply that nobody wants, as long as that is cheaper than a new connection.
+class Discarder final : public Exchange::Listener {
+ public:
+  Discarder(EventLoop& loop, Exchange& exchange) : loop_(loop) {
+    const bool waits = --loop.spare_connections >= 0 && exchange.was_sent();
+    timer_ = loop.After(std::chrono::seconds(waits ? 2 : 0), [&exchange] { exchange.Cancel(); });
+  }
+  ~Discarder() override {
+    loop_.Cancel(timer_);
+    ++loop_.spare_connections;
+  }
+
+  bool OnHead(Exchange& exchange) override {
+    return ParseNumber<int64_t>(exchange.head()["content-length"]).value_or(0) <= room_bytes_;
+  }
+  bool OnBody(Exchange& /*exchange*/, Bytes bytes) override {
+    return (room_bytes_ -= std::ssize(bytes)) >= 0;
+  }
+  void OnEnd(Exchange& /*exchange*/, absl::Status /*status*/) override {}
+
+ private:
+  EventLoop& loop_;
+  EventLoop::Timer timer_;
+  int64_t room_bytes_ = 256 * kKiB;
+};
+
 }  // namespace
 
 bool IsPublicAddress(const char* address) {
@@ -59,6 +85,8 @@ Exchange* Exchange::Start(EventLoop& loop, const Network& network, const HttpReq
 }
 
 Exchange::~Exchange() { curl_slist_free_all(headers_); }
+
+void Exchange::Abandon() { listener_ = std::make_shared<Discarder>(loop_, *this); }
 
 void Exchange::SetRequest(const HttpRequest& request) {
   static_assert(sizeof error_ >= CURL_ERROR_SIZE);

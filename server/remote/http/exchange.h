@@ -33,6 +33,11 @@ class Exchange {
   // Not from inside OnHead or OnBody.
   void Cancel() { loop_.Remove(handle_); }
 
+  // The listener gets no more calls. A short reply that comes soon is still read, since cutting it
+  // off would cost the connection, and a TLS handshake for the next. Not from inside this
+  // exchange's own OnHead or OnBody.
+  void Abandon();
+
   const HttpHead& head() const { return head_; }
   Clock::time_point started_at() const { return started_at_; }
   // From when it was sent, which leaves connecting out, until now.
@@ -50,7 +55,7 @@ class Exchange {
   absl::Status StatusOf(int curl_code) const;
 
   EventLoop& loop_;
-  const std::shared_ptr<Listener> listener_;
+  std::shared_ptr<Listener> listener_;
   const EventLoop::Handle handle_;
   const Clock::time_point started_at_ = Clock::now();
   Clock::time_point sent_at_ = started_at_;

@@ -120,7 +120,9 @@ class Transfer final : public Exchange::Listener, public std::enable_shared_from
 
   // The first to answer is chosen, so only one ever writes to the receiver.
   bool OnHead(Exchange& exchange) override {
-    if (chosen_ != nullptr) return false;
+    for (Exchange* other : std::exchange(racing_, {&exchange})) {
+      if (other != &exchange) other->Abandon();
+    }
     chosen_ = &exchange;
     bucket_.has_answered = true;
     headed_at_ = heard_at_ = Clock::now();
