@@ -150,11 +150,12 @@ int64_t Session::PrefetchFor(const Layout& layout) const {
   // Each GPU buffer costs allocations that stall the device, so there are fewer. A ragged
   // batch may be far larger than the first file suggests.
   const int64_t most = schema_.ragged() ? 4 : options_.device == "cpu" ? 1024 : 64;
-  // Enough for each of the daemon's threads to have a few fragments under way.
-  const int64_t bytes = std::clamp<int64_t>(schema_.daemon().threads(), 8, 128) * 4 * kMiB;
-  // A daemon that waits for requests reads on past the credit, and has to copy all that it reads
-  // so.
-  const bool one_will_do = layout.buffer_bytes > 512 * kMiB && !schema_.daemon().reads_by_request();
+  // Enough for each of the daemon's threads to have a few fragments under way. A daemon that waits
+  // for requests reads on past the credit, and has to copy all that it reads so.
+  const bool by_request = schema_.daemon().reads_by_request();
+  const int64_t bytes = std::clamp<int64_t>(schema_.daemon().threads() * 4 * kMiB,
+                                            (by_request ? 128 : 32) * kMiB, 512 * kMiB);
+  const bool one_will_do = layout.buffer_bytes > 512 * kMiB && !by_request;
   const int64_t least = one_will_do ? 1 : 2;
   return std::min<int64_t>(
       options_.prefetch.value_or(std::clamp(bytes / layout.buffer_bytes, least, most)), INT32_MAX);

@@ -128,8 +128,8 @@ struct LoaderOptions {
   // What stands for a Parquet field's nulls, or a stack's. Times count nanoseconds.
   NullFills fill_nulls = {};
 
-  // Batches held ready. By default 32 MiB of them, or 4 MiB for each of the daemon's threads, and
-  // at least 2 unless one is over 512 MiB.
+  // Batches held ready. By default 32 MiB of them, 128 MiB from a bucket, or 4 MiB for each of the
+  // daemon's threads, and at least 2 unless one is over 512 MiB.
   std::optional<int64_t> prefetch = {};
 
   // About the dataset, the loader's use, and daemons that are lost or back. By default they go to
