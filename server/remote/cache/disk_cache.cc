@@ -1,7 +1,7 @@
 #include "server/remote/cache/disk_cache.h"
 
 #include <fcntl.h>
-#include <libdeflate.h>
+#include <isa-l/crc.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -37,7 +37,8 @@ std::string NameOf(const DiskCache::Key& key) { return fmt::format("{:016x}", Ha
 
 Trailer TrailerOf(const DiskCache::Key& key, uint64_t version, std::span<const iovec> parts) {
   uint32_t crc = 0;
-  for (const iovec& part : parts) crc = libdeflate_crc32(crc, part.iov_base, part.iov_len);
+  for (const iovec& part : parts)
+    crc = crc32_gzip_refl(crc, static_cast<const unsigned char*>(part.iov_base), part.iov_len);
   return {HashOf(key), version, crc};
 }
 
