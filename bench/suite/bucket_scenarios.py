@@ -12,10 +12,10 @@ import bucket
 import link
 import machine
 import trial
-from bucket_contenders import FROM_BUCKET, ZARRS
+from bucket_contenders import FROM_BUCKET, ZARRS, url_of
 from machine import warmed
 from trial import Figures
-from workloads import files_of
+from workloads import WORKLOADS, files_of
 
 OURS = "chunkfeed on S3"
 
@@ -56,6 +56,15 @@ def bucket_tail(data: Path) -> Figures:
     return figures
 
 
+def rate_of_long_epochs(path: Path, dataset: str, *flags: str) -> float:
+    """Of three that each take the dataset ten times."""
+    work = WORKLOADS[path.name]
+    flags += ("--batch-size", str(work.batch_size), "--epoch-size", str(10 * work.samples))
+    flags += ("--epochs", "3", *["--window", "time=2"] * (work.kind == "weather"))
+    report = machine.probe(dataset, *flags, inside=["env", "CHUNKFEED_CACHE=0"])
+    return float(report["bytes_per_second"])
+
+
 def bucket_cache(data: Path) -> Figures:
     figures: Figures = {}
     for workload in ZARRS:
@@ -66,10 +75,14 @@ def bucket_cache(data: Path) -> Figures:
                 trial.run(path, OURS, {"disk_cache": cache}, ["whole"])
                 os.sync()
                 cached = trial.run(path, OURS, {"disk_cache": cache})["GB/s"]
+                long = rate_of_long_epochs(path, url_of(path), "--disk-cache", cache)
             on_disk = trial.run(path, "chunkfeed", {})["GB/s"]
         figures[f"From the disk cache, {workload}: GB/s"] = cached
         figures[f"From the disk cache, {workload}: % of the same files on disk"] = (
             100 * cached / on_disk
+        )
+        figures[f"From the disk cache, {workload}: the same % in epochs ten times as long"] = (
+            100 * long / rate_of_long_epochs(path, str(path))
         )
     return figures
 
