@@ -70,8 +70,11 @@ void BatchDecoder::Start(const std::shared_ptr<Launch>& launch) {
     std::vector<const GpuChunk*> plans;
     for (const PlannedChunk& planned : launch->chunks) plans.push_back(planned.plan.get());
     absl::StatusOr<std::unique_ptr<GpuLaunch>> staged = gpu->Stage(std::move(plans));
-    if (staged.ok()) launch->on_gpu = *std::move(staged);
-    if (!staged.ok()) decoding_.StopUsingGpu(staged.status());
+    if (staged.ok()) {
+      launch->on_gpu = *std::move(staged);
+    } else {
+      decoding_.StopUsingGpu(staged.status());
+    }
   }
   if (launch->on_gpu == nullptr) {
     for (const auto& [chunk, plan] : launch->chunks) Fail(DecodeOnCpu(chunk), chunk.sender);

@@ -54,7 +54,7 @@ class BatchBuffer {
     return absl::OkStatus();
   }
   virtual absl::Status Written(const ArrayRange& /*range*/) { return absl::OkStatus(); }
-  virtual absl::Status Enqueue(GpuWork /*work*/) { return absl::OkStatus(); }
+  virtual absl::Status Enqueue(const GpuWork& /*work*/) { return absl::OkStatus(); }
   // All that has been written is then on its way to the GPU.
   virtual absl::Status Seal() { return absl::OkStatus(); }
   virtual absl::Status UseOn(void* /*cuda_stream*/) { return absl::OkStatus(); }

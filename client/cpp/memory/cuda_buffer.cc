@@ -117,9 +117,9 @@ class CudaBuffer final : public BatchBuffer {
     return RunWaiting();
   }
 
-  absl::Status Enqueue(GpuWork work) override {
+  absl::Status Enqueue(const GpuWork& work) override {
     const MutexLock lock(mutex_);
-    waiting_.push_back(std::move(work));
+    waiting_.push_back(work);
     return RunWaiting();
   }
 
