@@ -34,7 +34,8 @@ def test_tensors_and_capsules_have_every_type(tmp_path, dtype):
     assert (batch["_indices"].dtype, batch["_valid"].dtype) == (torch.int64, torch.bool)
     # The capsules that a GPU's arrays travel in, made here for host memory.
     memory = next(iter(chunkfeed.Loader(tmp_path / "a.npy", batch_size=4)))["data"].base
-    lent = [torch.from_dlpack(chunkfeed._native.capsule(memory, new)) for new in (False, True)]
+    capsule = chunkfeed._native.capsule
+    lent = [torch.from_dlpack(capsule(memory, versioned, False)) for versioned in (False, True)]
     del memory
     for tensor in [batch["data"], *lent]:
         assert (tensor.dtype, tensor.tolist()) == (wanted.dtype, wanted.tolist())
