@@ -10,6 +10,17 @@ namespace {
 constexpr int64_t kTile = Conversion::kTileElements;
 constexpr int64_t kMostBoxes = 256;  // in a tile
 
+void Prefetch(const std::byte* first, int64_t bytes) {
+  for (int64_t at = 0; at < bytes; at += 64) __builtin_prefetch(first + at);
+}
+
+// Whether the box has pixels of interleaved channels, and each channel goes to a long run.
+bool SplitsChannels(const Axes& axes, ShapeView extent, int64_t to_bytes) {
+  constexpr int64_t kFewestPixels = 128;  // which repay a kernel's call
+  return axes.size() == 2 && extent[1] >= kFewestPixels && axes[0].from < axes[1].from &&
+         axes[1].to == to_bytes && axes[1].moment == 0;
+}
+
 }  // namespace
 
 TiledConverter::TiledConverter(Axes axes, const Conversion& conversion, Moments moments)
@@ -110,6 +121,24 @@ absl::Status TiledConverter::ConvertTile(const Tile& tile, const std::byte* from
                      return Start{start.from, packed};
                    }));
     input = buffers.input.data();
+  }
+
+  // The processor does not prefetch for so many short runs, so the next tile's are asked for here.
+  if (alone && SplitsChannels(axes_, tile.extent, conversion_.type().bytes)) {
+    const int64_t pixels = tile.extent[1];
+    const int64_t from_bytes = pixels * conversion_.stored().bytes;
+    const int64_t to_bytes = pixels * conversion_.type().bytes;
+    for (int64_t channel = 0; channel < tile.extent[0]; ++channel) {
+      std::byte* run = to + starts[0].to + channel * axes_[0].to;
+      Prefetch(run + to_bytes, to_bytes);
+      Prefetch(from + starts[0].from + pixels * axes_[1].from + channel * from_bytes, from_bytes);
+      const int64_t moment =
+          (starts[0].moment + channel * axes_[0].moment) * conversion_.moment_bytes();
+      CF_RETURN_IF_ERROR(conversion_.Apply(
+          input + channel * from_bytes, run, pixels,
+          {.mean = moments_.mean + moment, .deviation = moments_.deviation + moment}));
+    }
+    return absl::OkStatus();
   }
 
   KernelArguments arguments;

@@ -128,6 +128,30 @@ def test_slabs_that_cut_through_too_many_chunks_are_warned_of(tmp_path, monkeypa
         chunkfeed.Loader(tmp_path / "a", batch_size=1, transpose={"data": (1, 0)})
 
 
+@pytest.mark.parametrize("channels", [2, 3, 8, 13, 20])
+@pytest.mark.parametrize("size", [(1, 128), (37, 61), (64, 64)])
+def test_images_with_their_channels_moved_first(tmp_path, channels, size):
+    images = rng.integers(0, 60000, (5, *size, channels), "u2")
+    np.save(tmp_path / "images.npy", images)
+    first = images.transpose(0, 3, 1, 2)
+    mean = np.arange(channels, dtype="f4").reshape(-1, 1, 1) * 100
+    deviation = 2 ** (mean % 3)
+
+    def delivered(**options):
+        loader = chunkfeed.Loader(
+            tmp_path / "images.npy", batch_size=5, transpose={"data": (2, 0, 1)}, **options
+        )
+        return next(iter(loader))["data"]
+
+    np.testing.assert_array_equal(delivered(dtype={"data": "f4"}), first.astype("f4"), strict=True)
+    moments = (mean.reshape(1, 1, -1), deviation.reshape(1, 1, -1))
+    np.testing.assert_array_equal(
+        delivered(normalize={"data": moments}), (first - mean) / deviation, strict=True
+    )
+    with pytest.raises(chunkfeed.Error, match="does not fit in int16"):
+        delivered(dtype={"data": "i2"})
+
+
 def test_one_dtype_changes_only_its_kind_and_times_are_not_masked(weather):
     options = {"fields": ["z", "t2m", "packed", "land", "time"], "mask_and_scale": True}
     batch = next(iter(chunkfeed.Loader(weather, batch_size=3, dtype=np.float16, **options)))
