@@ -55,7 +55,7 @@ void ChunkReader::Read(std::vector<ChunkRequest> requests, std::shared_ptr<Chunk
   const auto weigh = [](const FileRequests& file) { return file.requests[0]->work; };
   SplitWork(resources_.workers, job->sink().priority(), GroupByFile(job), weigh,
             [job](std::vector<FileRequests> files) {
-              for (FileRequests& file : ReadInline(*job, std::move(files)))
+              for (FileRequests& file : PreloadIfCold(job, ReadInline(*job, std::move(files))))
                 ReadFile(job, std::move(file));
             });
   job->Release();

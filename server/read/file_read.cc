@@ -8,9 +8,6 @@
 namespace chunkfeed::server {
 namespace {
 
-// Up to this size a device takes about as long over a whole file as over its header.
-constexpr int64_t kMostPreloadedBytes = 256 * kKiB;
-
 class FileRead : public std::enable_shared_from_this<FileRead> {
  public:
   FileRead(std::shared_ptr<ReadJob> job, FileRequests file)
@@ -21,6 +18,7 @@ class FileRead : public std::enable_shared_from_this<FileRead> {
         wanted_(std::move(file)) {}
 
   void Start() {
+    if (wanted_.open) return Opened(*std::move(wanted_.open));
     reader_.Open(
         wanted_.field, wanted_.file, job_->shared_sink(),
         [self = shared_from_this()](absl::StatusOr<OpenFile> open) {
@@ -43,24 +41,7 @@ class FileRead : public std::enable_shared_from_this<FileRead> {
       return;
     }
     file_ = std::make_shared<JobFile>(JobFile{job_, wanted_.field, std::move(open)});
-    IsSmallSample() ? Preload() : Locate(nullptr, /*may_wait=*/false);
-  }
-
-  bool IsSmallSample() const {
-    const ExpectedLayout* expected = field_.store->expected_layout();
-    return expected != nullptr && expected->size == object().size() &&
-           expected->size <= kMostPreloadedBytes && !reader_.BypassesCache(expected->location);
-  }
-
-  // Otherwise its header and its values would each be a wait for the device.
-  void Preload() {
-    object().Preload(job_->requester(), [self = shared_from_this()](absl::Status status) {
-      self->resources_.workers.Run(
-          [self, status = std::move(status)] {
-            status.ok() ? self->Locate(nullptr, /*may_wait=*/false) : self->FailAll(status);
-          },
-          self->priority());
-    });
+    Locate(nullptr, /*may_wait=*/false);
   }
 
   // Finds the chunks, or else the index that tells where they are. If their metadata is in no
@@ -219,7 +200,7 @@ class FileRead : public std::enable_shared_from_this<FileRead> {
   ChunkReader& reader_;
   Resources& resources_;
   const Field& field_;
-  const FileRequests wanted_;
+  FileRequests wanted_;
   std::shared_ptr<JobFile> file_;
   std::vector<ChunkLoad> loads_;
   std::vector<Extent> extents_;

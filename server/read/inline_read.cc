@@ -20,7 +20,9 @@ class InlineReader {
   bool Try(const FileRequests& file) {
     const ChunkRequest& request = *file.requests[0];
     const Field& field = reader_.field(file.field);
-    const std::unique_ptr<Object> object = reader_.snapshot().TryOpen(file.field, file.file);
+    const std::unique_ptr<Object> own =
+        file.open ? nullptr : reader_.snapshot().TryOpen(file.field, file.file);
+    const Object* object = (file.open ? file.open->object : own).get();
     if (object == nullptr) return false;
     if (request.shortcut == ChunkRequest::Shortcut::kCached) return TakeCached(*object, request);
     const ExpectedLayout* expected = field.store->expected_layout();
@@ -116,8 +118,10 @@ std::vector<FileRequests> ReadInline(ReadJob& job, std::vector<FileRequests> fil
     if (i > 0 && files[i].field != files[i - 1].field) misses = 0;
     // After two misses a field's files are likely to be cold, and trying would open each twice.
     if (misses < 2 && (shortcut == kCached || shortcut == kInline) &&
-        files[i].requests.size() == 1 && !job.sink().cancelled() && reader.Try(files[i]))
+        files[i].requests.size() == 1 && !job.sink().cancelled() && reader.Try(files[i])) {
+      files[i].open.reset();
       continue;
+    }
     ++misses;
     rest.push_back(std::move(files[i]));
   }

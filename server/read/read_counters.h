@@ -40,6 +40,7 @@ class ReadCounters {
   const std::shared_ptr<RequestCounters> remote = std::make_shared<RequestCounters>();
   // The requests that took each fast path. Tests hold these, since losing one changes no byte.
   std::atomic<int64_t> read_inline = 0;
+  std::atomic<int64_t> preloaded = 0;
   std::atomic<int64_t> read_in_place = 0;
   std::atomic<int64_t> decoded_in_place = 0;
   std::atomic<int64_t> read_in_part = 0;

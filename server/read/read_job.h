@@ -61,6 +61,7 @@ struct FileRequests {
   size_t field;
   int64_t file;
   absl::InlinedVector<const ChunkRequest*, 1> requests;
+  std::optional<OpenFile> open;  // if preloading has opened it
 };
 
 // An open file that some of a job's requests read from. It closes when their last task ends.
@@ -98,6 +99,11 @@ struct ChunkLoad {
 
 // Takes the shortcuts for small chunks on this worker, and returns the files that are left.
 std::vector<FileRequests> ReadInline(ReadJob& job, std::vector<FileRequests> files);
+
+// If the backend's cache lacks the small ones of these files, it has them brought there together,
+// and then reads them. Returns the files that are left.
+std::vector<FileRequests> PreloadIfCold(const std::shared_ptr<ReadJob>& job,
+                                        std::vector<FileRequests> files);
 
 // Opens the file, locates its chunks, and sends each on its route.
 void ReadFile(std::shared_ptr<ReadJob> job, FileRequests file);

@@ -91,8 +91,8 @@ class Object {
   // Whether a read is a request, which takes milliseconds however little it asks for.
   virtual bool ReadsByRequest() const { return false; }
 
-  // Brings a small file, which is not empty, into the backend's cache with one request. As Read.
-  virtual void Preload(const Requester& /*requester*/, Done done) const { done(absl::OkStatus()); }
+  // Starts to bring the whole file into the backend's cache. It may block, but not for the bytes.
+  virtual void StartPreload() const {}
 
   // Whether a writer may be changing it without changing its version, as through a memory map.
   // Never waits.

@@ -114,6 +114,33 @@ def test_cold_files_of_one_size_each_go_by_their_own_header(tmp_path):
         epoch(tmp_path)
 
 
+def test_cold_chunks_that_are_missing_linked_or_damaged(tmp_path):
+    values = np.random.default_rng(0).random((200, 500), "f4")
+    values[::7] = 0
+    store = tmp_path / "rows.zarr"
+    zarr.create_array(store, data=values, chunks=(1, 500), fill_value=0)
+    assert not (store / "c/7").exists()
+    for row in (1, 2, 199):
+        (store / f"c/{row}/0").rename(store / f"c/{row}/target")
+        (store / f"c/{row}/0").symlink_to("target")
+
+    def cold_epoch():
+        for path in store.glob("c/*/0"):
+            with path.open("rb") as file:
+                os.fsync(file)
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return epoch(store, shuffle=True)
+
+    assert_same(cold_epoch(), {"data": values})
+    os.truncate(store / "c/100/0", 50)
+    with pytest.raises(chunkfeed.Error, match="c/100/0"):
+        cold_epoch()
+    (store / "c/100/0").unlink()
+    (store / "c/100/0").symlink_to("nowhere")
+    with pytest.raises(chunkfeed.Error, match=r"c/100/0.*leads nowhere"):
+        cold_epoch()
+
+
 def test_a_folder_of_npz_files(tmp_path):
     for number, values in enumerate(VALUES):
         save = [np.savez, np.savez_compressed][number % 3 == 1]

@@ -77,16 +77,7 @@ class LocalObject final : public Object {
            (!check || CheckUnchanged().ok());
   }
 
-  void Preload(const Requester& requester, Done done) const override {
-    if (is_remote()) return done(absl::OkStatus());
-    posix_fadvise(fd(), 0, 0, POSIX_FADV_WILLNEED);
-    auto last = std::make_unique<std::byte>();
-    std::vector<Extent> extents = {{size() - 1, {last.get(), 1}}};
-    Read(std::move(extents), {requester},
-         [last = std::move(last), done = std::move(done)](absl::Status status) mutable {
-           done(std::move(status));
-         });
-  }
+  void StartPreload() const override { posix_fadvise(fd(), 0, 0, POSIX_FADV_WILLNEED); }
 
   // Writing to a page that is dirty already moves no time. The kernel cleans a page within about
   // half a minute, and the next write is dated again.

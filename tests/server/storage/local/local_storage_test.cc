@@ -111,20 +111,6 @@ TEST_F(LocalStorageTest, WaitsForAWriteLease) {
   EXPECT_EQ(Must(opened.get())->size(), 5);
 }
 
-TEST_F(LocalStorageTest, PreloadsAFileOrSaysWhyNot) {
-  backend_.Write("small", std::string(50'000, 'x'));
-  const std::unique_ptr<Object> object = Must(storage_.Open("small"));
-  test::DropFromPageCache(scratch_ / "small", 0);
-  const auto preload = [&] {
-    const auto done = std::make_shared<std::promise<absl::Status>>();
-    object->Preload({}, [done](const absl::Status& status) { done->set_value(status); });
-    return done->get_future().get();
-  };
-  EXPECT_EQ(preload(), absl::OkStatus());
-  fs::resize_file(scratch_ / "small", 100);
-  EXPECT_THAT(MessageOf(preload()), HasSubstr("cut short?"));
-}
-
 TEST(FileStamp, TrustsNoTimeOfAMountedBucketsFolder) {
   FileStamp stamp = {
       .mode = S_IFDIR, .accessed_ns = 5, .modified_ns = 5, .changed_ns = 5, .mount = Mount::kFuse};
