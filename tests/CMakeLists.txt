@@ -90,6 +90,7 @@ set_tests_properties(old_driver_test PROPERTIES
   FIXTURES_REQUIRED data ENVIRONMENT LD_LIBRARY_PATH=${CMAKE_CURRENT_BINARY_DIR}/simulated_old)
 add_dependencies(client_test chunkfeedd)
 add_dependencies(cuda_test chunkfeedd)
+add_dependencies(receiver_test chunkfeed_decoders)
 
 set(environment CHUNKFEED_BUILD=${PROJECT_BINARY_DIR} CHUNKFEED_WERROR=${CHUNKFEED_WERROR}
     CHUNKFEED_SANITIZE=${CHUNKFEED_SANITIZE})
