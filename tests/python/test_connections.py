@@ -105,6 +105,29 @@ def test_it_takes_more_connections_and_keeps_them_for_later_epochs(serve, relay,
     assert link.carried[1] + link.carried[2] > 2**23
 
 
+def test_closing_during_a_connection_s_handshake_closes_that_too(serve, relay, root):
+    daemon = serve(root)
+    dialled, answered = threading.Event(), threading.Event()
+
+    def target_of(number):
+        if number == 1:
+            dialled.set()
+            answered.wait(30)
+        return daemon
+
+    link = relay(target_of)
+    trainer = Trainer(root, "a.npy", link)
+    trainer.take_until(dialled.is_set)
+    threading.Timer(0.05, answered.set).start()
+    trainer.loader.close()
+
+    def is_closed():
+        chunkfeed.info("a.npy", daemon.address)  # gRPC reads its sockets only during a call
+        return 1 in link.sockets and link.sockets[1].fileno() == -1
+
+    eventually(is_closed)
+
+
 def test_ragged_batches_come_over_several(serve, relay, tmp_path):
     (tmp_path / "files").mkdir()
     for number, row in enumerate(VALUES[:128]):

@@ -73,7 +73,16 @@ absl::StatusOr<Response> Ask(const Connection::Channel& channel, const char* met
 }  // namespace
 
 Connection::Connection(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
-Connection::~Connection() = default;
+
+// gRPC 1.51 keeps a connection for good if its channel goes during the handshake, and then cannot
+// shut down for a fork. A stream's further connections are often that young when it ends.
+Connection::~Connection() {
+  constexpr std::chrono::milliseconds kHandshakeTime(250);
+  grpc::Channel& channel = *channel_->channel;
+  if (channel.GetState(/*try_to_connect=*/false) == GRPC_CHANNEL_CONNECTING)
+    channel.WaitForStateChange(GRPC_CHANNEL_CONNECTING,
+                               std::chrono::system_clock::now() + kHandshakeTime);
+}
 
 absl::StatusOr<std::unique_ptr<Connection>> Connection::Open(const Server& server,
                                                              const Address& address) {
