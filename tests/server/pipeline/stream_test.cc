@@ -46,7 +46,9 @@ TEST(Stream, TakesItsFastPaths) {
   const auto count = [&](const Job& job, std::atomic<int64_t> server::ReadCounters::* counter) {
     return (run(harness, job).stream().context().counters().*counter).load();
   };
-  count({"one_each.zarr"}, &server::ReadCounters::read_inline);  // so that the kernel has the files
+  // This brings the files into the page cache. In the same engine, its stream could outlast the
+  // call, and the next would then share chunks with it through the cache.
+  Harness(BackendKind::kProduction).Run({"one_each.zarr"});
   EXPECT_EQ(count({"one_each.zarr", {.shuffle = true}}, &server::ReadCounters::read_inline), 64);
   EXPECT_GE(count({"wide.npy", {.shuffle = true}}, &server::ReadCounters::read_in_place), 48);
   EXPECT_EQ(count({"rows.zarr", {}, {.batch_size = 32}}, &server::ReadCounters::decoded_in_place),
