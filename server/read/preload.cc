@@ -24,7 +24,7 @@ int64_t FilesAThread(const Quota& open_files, Cached cached) {
                              cached == Cached::kName ? 32 : 4);
 }
 
-// Takes one out of a permit for several files.
+// Splits a permit for one file off a permit for several.
 Quota::Permit TakeOne(Quota::Permit& permit) {
   --permit.get_deleter().amount;
   return {permit.get(), {1, permit.get_deleter().dataset}};
@@ -61,7 +61,7 @@ Cached WhatIsCached(ChunkReader& reader, const FileRequests& file) {
 }
 
 // Opens the files, each with its part of `permit`, and blocks until the backend has them cached.
-// With Cached::kName it leaves those that it would have to wait for to open.
+// With Cached::kName, a file whose name is not cached after all is left unopened.
 void Preload(ReadJob& job, std::span<FileRequests> files, Cached cached, Quota::Permit permit) {
   ChunkReader& reader = job.reader();
   std::vector<const Object*> started;
@@ -79,7 +79,7 @@ void Preload(ReadJob& job, std::span<FileRequests> files, Cached cached, Quota::
     object->StartPreload();
     started.push_back(object);
   }
-  // The last comes first, so that the thread mostly sleeps just once.
+  // The last file is likely to arrive last, so waiting for it first mostly takes just one sleep.
   std::byte last{};
   for (const Object* object : std::views::reverse(started))
     object->ReadBlocking(object->size() - 1, {&last, 1}).IgnoreError();
@@ -144,7 +144,7 @@ std::vector<FileRequests> PreloadIfCold(const std::shared_ptr<ReadJob>& job,
     std::vector<FileRequests>& list = MayPreload(reader, files[i]) ? small : rest;
     list.push_back(std::move(files[i]));
     if (!ends_field || small.empty()) continue;
-    // The last stands for all. ReadInline has tried the first, which starts to read them.
+    // One file is probed for all. Not the first, which ReadInline's try has begun to load.
     if (const Cached cached = WhatIsCached(reader, small.back()); cached == Cached::kBytes) {
       std::ranges::move(small, std::back_inserter(rest));
     } else {

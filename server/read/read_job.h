@@ -100,8 +100,8 @@ struct ChunkLoad {
 // Takes the shortcuts for small chunks on this worker, and returns the files that are left.
 std::vector<FileRequests> ReadInline(ReadJob& job, std::vector<FileRequests> files);
 
-// If the backend's cache lacks the small ones of these files, it has them brought there together,
-// and then reads them. Returns the files that are left.
+// Takes over the small files that the backend's cache lacks: they are brought there together, and
+// then read. Returns the other files. `files` must be sorted by field.
 std::vector<FileRequests> PreloadIfCold(const std::shared_ptr<ReadJob>& job,
                                         std::vector<FileRequests> files);
 

@@ -75,7 +75,7 @@ absl::StatusOr<Response> Ask(const Connection::Channel& channel, const char* met
 Connection::Connection(std::unique_ptr<Channel> channel) : channel_(std::move(channel)) {}
 
 // gRPC 1.51 keeps a connection for good if its channel goes during the handshake, and then cannot
-// shut down for a fork. A stream's further connections are often that young when it ends.
+// shut down for a fork. A stream may end while its further connections are still opening.
 Connection::~Connection() {
   constexpr std::chrono::milliseconds kHandshakeTime(250);
   grpc::Channel& channel = *channel_->channel;
