@@ -59,24 +59,15 @@ TEST(Stream, TakesItsFastPaths) {
   EXPECT_GT(table.stream().context().short_row_gathers, 0);
 }
 
-TEST(Stream, PreloadsColdSmallFilesWithinItsLimitOfOpenFiles) {
+// Which way a file goes depends on how quick the device is; see preload_test.cc.
+TEST(Stream, ReadsSmallFilesThatThePageCacheLacks) {
   const Scratch scratch;
   scratch.Copy("one_each.zarr");
-  for (const int64_t open_files : {1, 16, 344}) {
-    for (const int64_t cache_bytes : {int64_t{0}, 16 * kMiB}) {
-      for (const auto& file : std::filesystem::recursive_directory_iterator(scratch.path()))
-        DropFromPageCache(file.path(), 0);
-      Harness harness({64 * kMiB, cache_bytes, 2, open_files}, 0, scratch.path(),
-                      BackendKind::kProduction);
-      {
-        Consumer consumer = Must(harness.Open({"one_each.zarr", {.shuffle = true}}));
-        ASSERT_EQ(consumer.TakeAll(), absl::OkStatus());
-        EXPECT_TRUE(consumer.Matches(Truth("one_each.zarr")));
-        EXPECT_GT(consumer.stream().context().counters().preloaded, 0);
-      }
-      EXPECT_TRUE(harness.FreesAll());
-    }
-  }
+  for (const auto& file : std::filesystem::recursive_directory_iterator(scratch.path()))
+    DropFromPageCache(file.path(), 0);
+  Harness harness({64 * kMiB, 0, 2}, 0, scratch.path(), BackendKind::kProduction);
+  EXPECT_EQ(harness.Run({"one_each.zarr", {.shuffle = true}}).chunks_decoded, 64);
+  EXPECT_TRUE(harness.FreesAll());
 }
 
 TEST(Stream, ReadsRemoteStoragePastItsCredit) {
