@@ -16,8 +16,6 @@ namespace {
 // Smaller mappings could run into the kernel's limit on their number.
 constexpr size_t kLeastMappedBytes = 256 * kKiB;
 
-constexpr size_t kHugePageBytes = 2 * kMiB;
-
 std::byte* Map(size_t bytes) {
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (data == MAP_FAILED) return nullptr;

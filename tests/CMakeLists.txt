@@ -46,8 +46,9 @@ chunkfeed_test(pipeline_test
           server/storage/storage_test.cc
           server/storage/local/local_storage_test.cc server/open/dataset_cache_test.cc
           server/scan/verify_test.cc
-          server/pipeline/harness.cc server/pipeline/preload_test.cc
-          server/pipeline/property_test.cc server/pipeline/stream_test.cc
+          server/pipeline/batch_memory_test.cc server/pipeline/harness.cc
+          server/pipeline/preload_test.cc server/pipeline/property_test.cc
+          server/pipeline/stream_test.cc
   LIBRARIES chunkfeed_pipeline test_backends)
 
 # Stand-ins for NVIDIA's libraries, against their own headers, in a folder for LD_LIBRARY_PATH.

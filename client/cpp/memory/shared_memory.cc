@@ -10,6 +10,7 @@
 
 #include "client/cpp/base/socket_wait.h"
 #include "common/memory_link.h"
+#include "common/shared_pages.h"
 
 namespace chunkfeed::client {
 namespace {
@@ -56,15 +57,17 @@ std::unique_ptr<SharedRegion> MemoryLink::NewRegion(size_t bytes) {
   const Descriptor memory(memfd_create("chunkfeed-batch", MFD_CLOEXEC | MFD_ALLOW_SEALING));
   const auto size = static_cast<off_t>(bytes);
   if (ftruncate(memory.get(), size) != 0 ||
-      (commit_pages_ && fallocate(memory.get(), 0, 0, size) != 0) ||
       fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     return nullptr;
   }
-  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (data == MAP_FAILED) return nullptr;
+  std::byte* data = MapShared(memory.get(), bytes);
+  if (data == nullptr) return nullptr;
   ++regions_;
-  auto region = std::make_unique<SharedRegion>(weak_from_this(), ++last_region_,
-                                               static_cast<std::byte*>(data), bytes);
+  auto region = std::make_unique<SharedRegion>(weak_from_this(), ++last_region_, data, bytes);
+  if (commit_pages_) {
+    CollapseIntoHugePages({data, bytes});
+    if (fallocate(memory.get(), 0, 0, size) != 0) return nullptr;
+  }
   return Tell(region->number(), memory.get()) ? std::move(region) : nullptr;
 }
 

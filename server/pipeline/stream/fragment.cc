@@ -1,18 +1,11 @@
 #include "server/pipeline/stream/fragment.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <numeric>
 #include "common/copy.h"
 #include "server/pipeline/gather/gather.h"
 #include "server/pipeline/stream/short_rows.h"
 #include "server/sampling/trailers.h"
-
-// From Linux 5.14. An older kernel refuses it, and the pages are then mapped as they are touched.
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
 
 namespace chunkfeed::server {
 namespace {
@@ -25,13 +18,6 @@ int64_t TileBytes(const FragmentPlan& fragment_plan, const SampleTile& tile) {
 int64_t OffsetInSample(const Output& output, const SampleTile& tile) {
   const Shape strides = CStrides(output.sample_shape, output.type.bytes);
   return std::inner_product(strides.begin(), strides.end(), tile.origin.begin(), int64_t{0});
-}
-
-// One call for a range costs about half of what a fault for each page does.
-void MapPages(MutableBytes bytes) {
-  static const auto kPageBytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
-  const uintptr_t before = reinterpret_cast<uintptr_t>(bytes.data()) % kPageBytes;
-  madvise(bytes.data() - before, bytes.size() + before, MADV_POPULATE_WRITE);
 }
 
 // The last position at which the stream may need a chunk that a fragment has touched.
@@ -187,7 +173,7 @@ void Plan(StreamContext& context, const Order& order, const FragmentPlan& fragme
     if (fragment_plan.memory != nullptr) {
       rest = fragment_plan.memory->bytes.subspan(fragment_plan.array_offsets[output] +
                                                  fragment_plan.row_in_batch * row_bytes + offset);
-      if (fragment_plan.memory->uses == 1) MapPages(rest.first(bytes));
+      fragment_plan.memory->Prepare(rest.first(bytes));
     }
     if (bytes > 0)
       fragment.segments.push_back(
@@ -288,6 +274,7 @@ Fragment Fragment::CopyTo(std::shared_ptr<BatchMemory> batch_memory,
     std::byte* to =
         &copy.memory->bytes[array_offsets[segment.output] +
                             (segment.row - first_row) * segment.row_bytes + segment.offset];
+    copy.memory->Prepare({to, segment.bytes.size()});
     for (const Bytes bytes : Contents(std::exchange(segment.bytes, {to, segment.bytes.size()})))
       CopyNonTemporal(std::exchange(to, to + bytes.size()), bytes);
   }

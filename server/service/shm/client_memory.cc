@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include "common/shared_pages.h"
 #include "common/size.h"
 
 namespace chunkfeed::server {
@@ -31,11 +32,12 @@ std::shared_ptr<BatchMemory> Map(const Descriptor& memory) {
       all_regions >= kMostRegions || facts.st_size > kMostBytes - all_bytes) {
     return nullptr;
   }
-  void* data = mmap(nullptr, facts.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (data == MAP_FAILED) return nullptr;
+  std::byte* data = MapShared(memory.get(), facts.st_size);
+  if (data == nullptr) return nullptr;
   ++all_regions;
   all_bytes += facts.st_size;
-  return {new BatchMemory{MutableBytes(static_cast<std::byte*>(data), facts.st_size)},
+  // Collapsing pages that the client has committed would move them to the daemon's control group.
+  return {new BatchMemory(MutableBytes(data, facts.st_size), /*collapse=*/facts.st_blocks == 0),
           [](BatchMemory* region) {
             munmap(region->bytes.data(), region->bytes.size());
             --all_regions;
