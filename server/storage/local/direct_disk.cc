@@ -21,7 +21,7 @@ int64_t BufferBytes(int64_t bytes) { return bytes + 2 * kAlignment; }
 DirectDisk::DirectDisk(Disk& inner)
     : inner_(inner), size_classes_{SizeClass{64 * kKiB, 128}, SizeClass{kMostBytes, 48}} {
   for (SizeClass& size_class : size_classes_) {
-    size_class.count *= static_cast<int64_t>(inner.rings());
+    size_class.count *= CeilDiv(static_cast<int64_t>(inner.rings()), 4);
     size_class.memory = AllocatePages(BufferBytes(size_class.bytes) * size_class.count);
     CF_CHECK(size_class.memory != nullptr);
     for (int64_t i = 0; i < size_class.count; ++i)

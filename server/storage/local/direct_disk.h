@@ -11,7 +11,7 @@ namespace chunkfeed::server {
 
 // Reads past the page cache, from descriptors opened with O_DIRECT. That needs aligned offsets,
 // lengths and memory, which samples seldom have, so the bytes pass through buffers of its own.
-// Those take up to 34 MiB for each ring, outside the budget.
+// Those take up to 34 MiB for every four rings, outside the budget.
 class DirectDisk final : public Disk {
  public:
   // A longer read is short.

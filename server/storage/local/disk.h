@@ -34,7 +34,7 @@ class Disk {
 };
 
 // Fails where io_uring is refused, saying why and how to allow it. Each ring has a thread, which
-// copies what it reads, so there is one for every few `workers`.
+// copies what it reads, so there is one for each of the `workers`, up to a limit.
 absl::StatusOr<std::unique_ptr<Disk>> NewUringDisk(size_t workers = 1);
 // `threads` must outlive it.
 std::unique_ptr<Disk> NewPreadDisk(BlockingPool& threads);

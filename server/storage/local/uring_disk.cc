@@ -165,11 +165,9 @@ class UringDisk final : public Disk {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Disk>> NewUringDisk(size_t workers) {
-  constexpr size_t kWorkersARing = 4;
-  constexpr size_t kMostRings = 8;
+  constexpr size_t kMostRings = 16;
   std::vector<std::unique_ptr<Ring>> rings;
-  while (rings.size() <
-         std::clamp<size_t>((workers + kWorkersARing - 1) / kWorkersARing, 1, kMostRings)) {
+  while (rings.size() < std::clamp<size_t>(workers, 1, kMostRings)) {
     auto ring = std::make_unique<Ring>();
     const absl::Status status = ring->Start();
     if (!status.ok() && rings.empty()) return status;
