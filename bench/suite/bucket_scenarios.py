@@ -40,7 +40,8 @@ def bucket_peers(data: Path) -> Figures:
                 settings = best_settings(path, name)
                 found = trial.run(path, name, settings)
                 label = ", ".join([workload, name, *(f"{v} {k}" for k, v in settings.items())])
-                figures |= {f"{label}: {key}": found[key] for key in ("GB/s", "CPU s/GB")}
+                keys = ("GB/s", "CPU s/GB", "server CPU s/GB")
+                figures |= {f"{label}: {key}": found[key] for key in keys}
     return figures
 
 

@@ -15,13 +15,17 @@ from workloads import WORKLOADS, files_of, prepare
 BUILD = Path(os.environ.get("CHUNKFEED_BUILD") or Path(__file__).resolve().parents[2] / "build")
 
 
+def server_seconds() -> float:
+    """The CPU time of the server that stands in for a bucket, if one does."""
+    pid = os.environ.get("BENCH_SERVER_PID")
+    ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:15] if pid else []
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
 def busy_seconds() -> float:
-    """Of all processes and the kernel, but for a server that stands in for a bucket."""
+    """Of all processes and the kernel, but for that server."""
     user, nice, system, _, _, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
-    server = 0
-    if pid := os.environ.get("BENCH_SERVER_PID"):
-        server = sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15]))
-    return (user + nice + system + hard + soft - server) / os.sysconf("SC_CLK_TCK")
+    return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK") - server_seconds()
 
 
 def share_of_other_threads(pid: int, names: Sequence[str]) -> float:

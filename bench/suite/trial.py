@@ -76,6 +76,7 @@ class Consumer:
         """For so long, and on to an epoch's end unless that is slow in coming."""
         longest = 12 if self.work.kind == "table" else 2.5  # a table's rows come in bursts
         start, cpu, size = time.perf_counter(), machine.busy_seconds(), 0
+        served = machine.server_seconds()
         for count in itertools.count(1):
             size += sum(each.nbytes for each in self.take())
             taken = time.perf_counter() - start
@@ -83,7 +84,10 @@ class Consumer:
                 self.done % self.steps == 0 or (taken > longest and count > 3)
             ):
                 break
-        return {"GB/s": size / taken / 1e9, "CPU s/GB": (machine.busy_seconds() - cpu) / size * 1e9}
+        costs = {"CPU s/GB": machine.busy_seconds() - cpu}
+        if "BENCH_SERVER_PID" in os.environ:
+            costs["server CPU s/GB"] = machine.server_seconds() - served
+        return {"GB/s": size / taken / 1e9} | {key: costs[key] / size * 1e9 for key in costs}
 
     def time_epochs(self, start: float, epochs: int) -> Figures:
         """From `start` to the last batch of so many epochs, unless they are very slow."""
