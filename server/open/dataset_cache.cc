@@ -41,14 +41,17 @@ absl::StatusOr<Dataset> DatasetCache::Open(const ReadContext& context, const Loc
   const std::string key = KeyOf(location, wanted);
   for (bool waited = false;; waited = true) {
     const int64_t now_ns = context.storage.Now();
-    if (const std::shared_ptr<const Entry> known = Find(key);
-        known && AllHold(known->observations, context.storage, progress)) {
+    const std::shared_ptr<const Entry> known = Find(key);
+    if (known && AllHold(known->observations, context.storage, progress)) {
       Dataset dataset = known->dataset;
       dataset.opened_ns = now_ns;
       return dataset;
     }
     {
       const MutexLock lock(mutex_);
+      // Another call may have opened it afresh while `known` was being checked.
+      const auto latest = std::ranges::find(entries_, key, &Entry::key);
+      if (!waited && latest != entries_.end() && *latest != known) continue;
       // Only one wait, or the ranks would open a dataset that cannot be kept one after another.
       if (opening_.try_emplace(key, &progress).second || waited) break;
     }
