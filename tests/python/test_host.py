@@ -76,6 +76,6 @@ def test_few_descriptors_serve_many_arrays(serve, tmp_path):
     group = zarr.create_group(tmp_path / "wide.zarr")
     for number in range(150):
         group.create_array(f"a{number}", data=np.arange(8) + number, chunks=(2,))
-    daemon = serve(tmp_path, prefix=["prlimit", "--nofile=128:128"])
+    daemon = serve(tmp_path, "--threads", "32", prefix=["prlimit", "--nofile=128:128"])
     (batch,) = chunkfeed.Loader("wide.zarr", server=daemon.address, batch_size=8)
     assert [batch[f"a{number}"][7] for number in range(150)] == list(range(7, 157))

@@ -150,10 +150,12 @@ absl::Status Run(const Flags& flags) {
     pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   }
 
-  CF_ASSIGN_OR_RETURN(std::unique_ptr<Disk> disk,
-                      ChooseDisk(flags.io, flags.engine.limits.threads));
-  // An open file may take two descriptors. Sockets and metadata get what files and folders leave.
+  // An open file may take two descriptors, and a ring does. Sockets and metadata get what files,
+  // folders and rings leave.
   const int64_t descriptors = AllowMostDescriptors();
+  CF_ASSIGN_OR_RETURN(
+      std::unique_ptr<Disk> disk,
+      ChooseDisk(flags.io, std::min<int64_t>(flags.engine.limits.threads, descriptors / 32)));
   EngineOptions options = flags.engine;
   options.limits.open_files = std::min(options.limits.open_files, descriptors / 5);
   options.limits.requests = std::min(options.limits.requests, descriptors / 5);
