@@ -46,10 +46,14 @@ TEST(Stream, TakesItsFastPaths) {
   const auto count = [&](const Job& job, std::atomic<int64_t> server::ReadCounters::* counter) {
     return (run(harness, job).stream().context().counters().*counter).load();
   };
-  // This brings the files into the page cache. In the same engine, its stream could outlast the
-  // call, and the next would then share chunks with it through the cache.
-  Harness(BackendKind::kProduction).Run({"one_each.zarr"});
-  EXPECT_EQ(count({"one_each.zarr", {.shuffle = true}}, &server::ReadCounters::read_inline), 64);
+  // Another engine brings the files into the page cache, since in this one its stream could outlast
+  // the call and share chunks with the next. The kernel may drop a page again at any time.
+  int64_t read_inline = 0;
+  for (int i = 0; i < 5 && read_inline != 64; ++i) {
+    Harness(BackendKind::kProduction).Run({"one_each.zarr"});
+    read_inline = count({"one_each.zarr", {.shuffle = true}}, &server::ReadCounters::read_inline);
+  }
+  EXPECT_EQ(read_inline, 64);
   EXPECT_GE(count({"wide.npy", {.shuffle = true}}, &server::ReadCounters::read_in_place), 48);
   EXPECT_EQ(count({"rows.zarr", {}, {.batch_size = 32}}, &server::ReadCounters::decoded_in_place),
             64);
