@@ -18,28 +18,22 @@
 namespace chunkfeed {
 namespace {
 
-size_t SmallPageBytes() { return sysconf(_SC_PAGESIZE); }
-
 size_t BytesToHugePage(const std::byte* from) {
   return -reinterpret_cast<uintptr_t>(from) % kHugePageBytes;
 }
 
 }  // namespace
 
+// The address is only a hint, and another thread may take it first. MAP_FIXED over the reserved
+// range would not do: if it failed, nothing would tell whether that range was still there to free.
 std::byte* MapShared(int memfd, size_t bytes) {
-  const size_t mapped = (bytes + SmallPageBytes() - 1) / SmallPageBytes() * SmallPageBytes();
-  void* reserved =
-      mmap(nullptr, mapped + kHugePageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (reserved == MAP_FAILED) return nullptr;
-  const size_t before = BytesToHugePage(static_cast<std::byte*>(reserved));
-  std::byte* data = static_cast<std::byte*>(reserved) + before;
-  if (mmap(data, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memfd, 0) == MAP_FAILED) {
-    munmap(reserved, mapped + kHugePageBytes);
-    return nullptr;
-  }
-  if (before > 0) munmap(reserved, before);
-  munmap(data + mapped, kHugePageBytes - before);
-  return data;
+  void* room = mmap(nullptr, bytes + kHugePageBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (room == MAP_FAILED) return nullptr;
+  auto* aligned = static_cast<std::byte*>(room);
+  aligned += BytesToHugePage(aligned);
+  munmap(room, bytes + kHugePageBytes);
+  void* data = mmap(aligned, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+  return data == MAP_FAILED ? nullptr : static_cast<std::byte*>(data);
 }
 
 void CollapseIntoHugePages(MutableBytes range) {
@@ -52,7 +46,8 @@ void CollapseIntoHugePages(MutableBytes range) {
 }
 
 void PopulatePages(MutableBytes range) {
-  const size_t before = reinterpret_cast<uintptr_t>(range.data()) % SmallPageBytes();
+  static const auto kPageBytes = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const size_t before = reinterpret_cast<uintptr_t>(range.data()) % kPageBytes;
   madvise(range.data() - before, range.size() + before, MADV_POPULATE_WRITE);
 }
 

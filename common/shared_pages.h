@@ -9,7 +9,7 @@
 
 namespace chunkfeed {
 
-// Maps it for writing, at an address that allows huge pages. Null on failure. munmap frees it.
+// Maps it for writing, nearly always aligned for huge pages. Null on failure. munmap frees it.
 std::byte* MapShared(int memfd, size_t bytes);
 
 // Backs every huge page that lies wholly inside the range with one, if the kernel can, and keeps

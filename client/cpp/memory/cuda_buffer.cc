@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "common/shared_pages.h"
 #include "common/size.h"
 
 namespace chunkfeed::client {
@@ -56,6 +57,8 @@ class CudaBuffer final : public BatchBuffer {
 
   absl::Status Allocate(int64_t bytes, std::unique_ptr<SharedRegion> region, bool with_gpu_memory) {
     const Gpu::Scope scope(*gpu_);
+    // Pages that are locked can no longer be collapsed.
+    if (region != nullptr) CollapseIntoHugePages(MutableBytes(region->data(), bytes));
     if (region != nullptr && cuda_.host_register(region->data(), bytes, 0) == 0) {
       region_ = std::move(region);
       host_ = region_->data();

@@ -1,7 +1,5 @@
 #include "server/pipeline/plan/batch_memory.h"
 
-#include <algorithm>
-
 #include "common/pages.h"
 #include "common/shared_pages.h"
 
@@ -12,13 +10,16 @@ BatchMemory::BatchMemory(MutableBytes memory, bool collapse)
 
 void BatchMemory::Prepare(MutableBytes range) {
   if (uses > 1 || range.empty()) return;
-  const size_t begin = range.data() - bytes.data();
-  const size_t end = std::min((begin + range.size() - 1) / kHugePageBytes + 1, collapsed_.size());
   // A neighbouring fragment waits for a page that it shares, since its writes would undo the work.
-  for (size_t page = begin / kHugePageBytes; page < end; ++page) {
+  const size_t begin = range.data() - bytes.data();
+  for (const size_t edge : {begin, begin + range.size()}) {
+    const size_t page = edge / kHugePageBytes;
+    if (edge % kHugePageBytes == 0 || page >= collapsed_.size()) continue;
     std::call_once(collapsed_[page], CollapseIntoHugePages,
                    bytes.subspan(page * kHugePageBytes, kHugePageBytes));
   }
+  // The rest go together, since each call makes the kernel visit the other cores.
+  if (!collapsed_.empty()) CollapseIntoHugePages(range);
   PopulatePages(range);
 }
 
