@@ -37,7 +37,7 @@ STEPS = {
     "client_decoding": ("rates", 30),
     "against_dataloader": ("rates", 65),
     "against_cufile": ("rates", 30),
-    "scaling": ("gpu_check", 100),
+    "scaling": ("gpu_check", 115),
 }
 
 # Each divides chunkfeed's figure by the other.

@@ -253,6 +253,8 @@ def scaling(data: Path, names: Sequence[str] = SCALED, seconds: float = 5) -> Fi
     figures: Figures = {}
     for name in names:
         warmed(data, name)
+        # On a virtual machine, the first run would pay for the host's backing of fresh memory.
+        ranks_rate(data, name, CORES, 1, seconds)
         for threads, ranks in jobs:
             label = f"{name}, threads {threads}, ranks {ranks}: GB/s"
             figures[label] = ranks_rate(data, name, threads, ranks, seconds)
