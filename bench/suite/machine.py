@@ -15,30 +15,30 @@ from workloads import WORKLOADS, files_of, prepare
 BUILD = Path(os.environ.get("CHUNKFEED_BUILD") or Path(__file__).resolve().parents[2] / "build")
 
 
+def cpu_seconds(folder: Path) -> float:
+    """Of the process or thread with this folder in /proc."""
+    return sum(map(int, (folder / "stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
 def server_seconds() -> float:
     """The CPU time of the server that stands in for a bucket, if one does."""
     pid = os.environ.get("BENCH_SERVER_PID")
-    ticks = Path(f"/proc/{pid}/stat").read_text().split()[13:15] if pid else []
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return cpu_seconds(Path("/proc", pid)) if pid else 0
 
 
 def busy_seconds() -> float:
-    """Of all processes and the kernel, but for that server."""
+    """Of all processes and the kernel, but for a server that stands in for a bucket."""
     user, nice, system, _, _, hard, soft = map(int, Path("/proc/stat").read_text().split()[1:8])
     return (user + nice + system + hard + soft) / os.sysconf("SC_CLK_TCK") - server_seconds()
 
 
 def share_of_other_threads(pid: int, names: Sequence[str]) -> float:
     """Of a process's CPU time, that of threads which have another name or have ended."""
-
-    def ticks(folder: Path) -> int:
-        return sum(map(int, (folder / "stat").read_text().split()[13:15]))
-
-    process, named = Path(f"/proc/{pid}"), 0
+    process, named = Path(f"/proc/{pid}"), 0.0
     for thread in (process / "task").iterdir():
         with contextlib.suppress(OSError):  # it has just ended
-            named += ticks(thread) * ((thread / "comm").read_text().strip() in names)
-    return 1 - named / ticks(process)
+            named += cpu_seconds(thread) * ((thread / "comm").read_text().strip() in names)
+    return 1 - named / cpu_seconds(process)
 
 
 def memory_in_use() -> int:
