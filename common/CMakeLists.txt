@@ -1,7 +1,6 @@
 add_library(chunkfeed_common STATIC
   copy.cc credentials.cc element_type.cc frame.cc memory_link.cc module.cc pages.cc shape.cc
-  shared_pages.cc size.cc
-  status.cc steps.cc text.cc unix_socket.cc)
+  shared_pages.cc size.cc status.cc steps.cc text.cc unix_socket.cc)
 target_include_directories(chunkfeed_common PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_compile_definitions(chunkfeed_common PUBLIC CHUNKFEED_VERSION="${PROJECT_VERSION}")
 target_link_libraries(chunkfeed_common PUBLIC

@@ -40,7 +40,7 @@ void CollapseIntoHugePages(MutableBytes range) {
   const size_t before = BytesToHugePage(range.data());
   if (range.size() < before + kHugePageBytes) return;
   range = range.subspan(before, (range.size() - before) / kHugePageBytes * kHugePageBytes);
-  // The kernel collapses no page that is all a hole.
+  // The kernel makes a huge page only where at least one small page exists.
   for (size_t at = 0; at < range.size(); at += kHugePageBytes) PopulatePages(range.subspan(at, 1));
   madvise(range.data(), range.size(), MADV_COLLAPSE);
 }

@@ -12,8 +12,8 @@ namespace chunkfeed {
 // Maps it for writing, nearly always aligned for huge pages. Null on failure. munmap frees it.
 std::byte* MapShared(int memfd, size_t bytes);
 
-// Backs every huge page that lies wholly inside the range with one, if the kernel can, and keeps
-// what it holds. It blocks, and the pages count against the caller's control group.
+// Moves the range into huge pages if the kernel can, but for ends that fill only part of one. Its
+// bytes are kept. It blocks, and the pages count against the caller's control group.
 void CollapseIntoHugePages(MutableBytes range);
 
 // Maps the range's pages, which costs about half of what a fault for each does.

@@ -150,8 +150,8 @@ absl::Status Run(const Flags& flags) {
     pthread_sigmask(SIG_BLOCK, &stop, nullptr);
   }
 
-  // An open file may take two descriptors, and a ring does. Sockets and metadata get what files,
-  // folders and rings leave.
+  // A ring takes two descriptors, and an open file may too. Sockets and metadata get what rings,
+  // files and folders leave.
   const int64_t descriptors = AllowMostDescriptors();
   CF_ASSIGN_OR_RETURN(
       std::unique_ptr<Disk> disk,
