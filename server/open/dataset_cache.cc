@@ -36,15 +36,18 @@ std::string KeyOf(const Location& location, std::span<const std::string> wanted)
 }  // namespace
 
 absl::StatusOr<Dataset> DatasetCache::Open(const ReadContext& context, const Location& location,
-                                           std::span<const std::string> wanted,
-                                           Progress& progress) {
+                                           std::span<const std::string> wanted, Progress& progress,
+                                           Freshness freshness) {
   const std::string key = KeyOf(location, wanted);
   for (bool waited = false;; waited = true) {
     const int64_t now_ns = context.storage.Now();
     const std::shared_ptr<const Entry> known = Find(key);
-    if (known && AllHold(known->observations, context.storage, progress)) {
+    const bool is_checked = freshness == Freshness::kCurrent;
+    if (known && (!is_checked || AllHold(known->observations, context.storage, progress))) {
       Dataset dataset = known->dataset;
-      dataset.opened_ns = now_ns;
+      const MutexLock lock(mutex_);
+      if (is_checked) known->confirmed_ns = now_ns;
+      dataset.opened_ns = known->confirmed_ns;
       return dataset;
     }
     {

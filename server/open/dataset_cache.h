@@ -16,16 +16,24 @@
 
 namespace chunkfeed::server {
 
-// The datasets opened lately, since every rank asks for its dataset again in every epoch. One is
-// given out only after the storage has confirmed all that it was made from. Thread-safe.
+// The datasets opened lately, since every rank asks for its dataset again in every epoch.
+// Thread-safe.
 class DatasetCache {
  public:
+  enum class Freshness : uint8_t {
+    kCurrent,  // the storage has confirmed all that the dataset was made from
+    // As it was when last confirmed, which its `opened_ns` says. For a caller that compares it with
+    // a current one before relying on it.
+    kLastKnown,
+  };
+
   // The bytes lie outside the memory budget.
   explicit DatasetCache(int64_t most_bytes) : most_bytes_(most_bytes) {}
 
   // Gives what OpenDataset would. While another call opens the same, it waits for that one.
   absl::StatusOr<Dataset> Open(const ReadContext& context, const Location& location,
-                               std::span<const std::string> wanted, Progress& progress);
+                               std::span<const std::string> wanted, Progress& progress,
+                               Freshness freshness = Freshness::kCurrent);
 
  private:
   struct Entry {
@@ -33,6 +41,7 @@ class DatasetCache {
     Dataset dataset;
     std::vector<Observation> observations;
     int64_t bytes;
+    mutable int64_t confirmed_ns = dataset.opened_ns;  // under the lock
   };
 
   void AwaitOther(const std::string& key, Progress& progress);

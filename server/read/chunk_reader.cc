@@ -136,7 +136,7 @@ ByteRange ChunkReader::FirstRead(int64_t file, const ChunkRequest& request) cons
 
 uint64_t ChunkReader::VersionOf(size_t field, const Object& object) const {
   const bool unsure = fields_[field].mappable() && object.MayChangeUnseen();
-  return object.version().revision + (unsure ? options_.opened_ns : 0);
+  return object.version().revision + (unsure ? snapshot_.time_ns() : 0);
 }
 
 ChunkCache::Key ChunkReader::KeyOf(size_t field, uint64_t version, int64_t number) const {

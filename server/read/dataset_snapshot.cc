@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
-#include <future>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
-#include "server/runtime/countdown.h"
 #include "server/runtime/parallel_for.h"
 
 namespace chunkfeed::server {
@@ -50,6 +48,11 @@ bool IsImmutable(const std::optional<Reference>& reference) {
 absl::StatusOr<std::unique_ptr<Object>> Follow(const std::optional<Reference>& reference,
                                                absl::StatusOr<std::unique_ptr<Object>> target) {
   return reference && target.ok() ? reference->Open(*std::move(target)) : std::move(target);
+}
+
+// 0 stands for a missing file.
+bool HasRevision(const absl::StatusOr<std::unique_ptr<Object>>& object, uint64_t revision) {
+  return object.ok() && (*object ? (*object)->version().revision : 0) == revision;
 }
 
 }  // namespace
@@ -124,6 +127,22 @@ void DatasetSnapshot::OpenByRequest(size_t field, int64_t file, const OpenHints&
        opened = std::move(opened)](absl::StatusOr<std::unique_ptr<Object>> object) mutable {
         (IsImmutable(reference) && object.ok()) || Note(*snapshot, field, file, object)
             ? opened(Follow(reference, std::move(object)))
+            : Recheck(field, file, hints, std::move(object), std::move(opened));
+      });
+}
+
+// For a request that was under way when the epoch began. Its bytes are fetched again only if the
+// file has changed.
+void DatasetSnapshot::Recheck(size_t field, int64_t file, const OpenHints& hints,
+                              absl::StatusOr<std::unique_ptr<Object>> early,
+                              Snapshot::Opened opened) {
+  if (!early.ok() || *early == nullptr) return OpenByRequest(field, file, hints, std::move(opened));
+  confirmed_->OpenByRequest(
+      fields_[field].FolderOf(file), fields_[field].store->PathOf(file), {hints.requester},
+      [this, field, file, hints, early = std::move(early),
+       opened = std::move(opened)](const auto& now) mutable {
+        HasRevision(now, (*early)->version().revision)
+            ? opened(Follow(fields_[field].store->ReferenceOf(file), std::move(early)))
             : OpenByRequest(field, file, hints, std::move(opened));
       });
 }
@@ -142,32 +161,35 @@ bool DatasetSnapshot::Note(const Snapshot& used, size_t field, int64_t file,
   return true;
 }
 
-bool DatasetSnapshot::Confirm(const Storage& storage, const Dataset& fresh) {
-  const auto same = [](const Field& a, const Field& b) {
-    return a.name == b.name && a.identity == b.identity && a.folder == b.folder &&
-           a.packing == b.packing && a.dimensions == b.dimensions;
-  };
-  if (!std::ranges::equal(fields_, fresh.fields, same)) return false;
-  if (!early_) return false;
-  confirmed_ = Take(storage, Use::kEpoch, fresh.opened_ns);
+std::future<bool> DatasetSnapshot::BeginEpoch(const Storage& storage, int64_t time_ns) {
+  CF_CHECK(early_);
+  confirmed_ = Take(storage, Use::kEpoch, time_ns);
+  std::promise<bool> answered;
+  std::future<bool> unchanged = answered.get_future();
+  const auto answers = std::make_shared<Countdown>(
+      [answered = std::move(answered)](const absl::Status& status) mutable {
+        answered.set_value(status.ok());
+      });
   Revisions noted;
+  bool failed = false;
   {
     const MutexLock lock(mutex_);
+    time_ns_ = time_ns;
     current_ = confirmed_.get();
     early_ = false;
-    if (failed_) return false;
+    failed = failed_;
     noted.assign(revisions_.begin(), revisions_.end());
     revisions_ = {};
   }
-  return HaveRevisions(storage, noted);
+  answers->End(!failed && CheckRevisions(storage, noted, answers) ? absl::OkStatus()
+                                                                  : ChangedError());
+  return unchanged;
 }
 
-// A bucket's files are all asked for at once, so that a listing can answer for them.
-bool DatasetSnapshot::HaveRevisions(const Storage& storage, const Revisions& noted) {
-  const auto answered = std::make_shared<std::promise<absl::Status>>();
-  std::future<absl::Status> result = answered->get_future();
-  const auto answers = std::make_shared<Countdown>(
-      [answered](const absl::Status& status) { answered->set_value(status); });
+// False if a file is known to have changed. A bucket's files are added to `answers` instead, and
+// are all asked for at once, so that a listing can answer for them.
+bool DatasetSnapshot::CheckRevisions(const Storage& storage, const Revisions& noted,
+                                     const std::shared_ptr<Countdown>& answers) {
   std::atomic<bool> unchanged = true;
   ParallelFor(std::ssize(noted), [&](int64_t i) {
     const auto& [field, file] = noted[i].first;
@@ -180,13 +202,11 @@ bool DatasetSnapshot::HaveRevisions(const Storage& storage, const Revisions& not
     }
     answers->Add();
     confirmed_->OpenByRequest(folder, name, {}, [answers, revision](const auto& object) {
-      const bool same = object.ok() && (*object ? (*object)->version().revision : 0) == revision;
-      answers->End(same ? absl::OkStatus() : ChangedError());
+      answers->End(HasRevision(object, revision) ? absl::OkStatus() : ChangedError());
     });
     return true;
   });
-  answers->End();
-  return result.get().ok() && unchanged;
+  return unchanged;
 }
 
 }  // namespace chunkfeed::server

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <future>
 #include <memory>
 #include <span>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "common/mutex.h"
 #include "server/dataset/dataset.h"
+#include "server/runtime/countdown.h"
 #include "server/storage/storage.h"
 
 namespace chunkfeed::server {
@@ -36,16 +38,21 @@ class DatasetSnapshot {
   bool OpensByRequest(size_t field, int64_t file) const;
   void OpenByRequest(size_t field, int64_t file, const OpenHints& hints, Snapshot::Opened opened);
   bool is_remote() const { return current_.load()->is_remote(); }
+  int64_t time_ns() const { return time_ns_; }
 
-  // After Use::kEarly: whether reading `fresh`, which has just been opened, would have given the
-  // same so far. If so, it is a snapshot of `fresh` from now on. It blocks. Once only.
-  bool Confirm(const Storage& storage, const Dataset& fresh);
+  // After Use::kEarly, once only: it is a snapshot of `time_ns` from now on. The result tells
+  // whether the files that it has opened so far are still the same. It blocks, but not for
+  // requests. The caller must check that the fields are still the same too.
+  std::future<bool> BeginEpoch(const Storage& storage, int64_t time_ns);
 
  private:
   using Revisions = std::vector<std::pair<std::pair<size_t, int64_t>, uint64_t>>;
 
   std::unique_ptr<Snapshot> Take(const Storage& storage, Use use, int64_t opened_ns) const;
-  bool HaveRevisions(const Storage& storage, const Revisions& noted);
+  bool CheckRevisions(const Storage& storage, const Revisions& noted,
+                      const std::shared_ptr<Countdown>& answers);
+  void Recheck(size_t field, int64_t file, const OpenHints& hints,
+               absl::StatusOr<std::unique_ptr<Object>> early, Snapshot::Opened opened);
 
   // False if the open has to be done again, since `used` has been replaced.
   bool Note(const Snapshot& used, size_t field, int64_t file,
@@ -59,6 +66,7 @@ class DatasetSnapshot {
   std::unique_ptr<Snapshot> confirmed_;
   const bool may_open_by_request_ = first_->MayOpenByRequest();
   std::atomic<Snapshot*> current_ = first_.get();
+  std::atomic<int64_t> time_ns_ = options_.time_ns;  // it changes before `current_`
   std::atomic<bool> early_;  // it falls under the lock, after `current_` has changed
   Mutex mutex_;
   bool failed_ ABSL_GUARDED_BY(mutex_) = false;

@@ -65,10 +65,16 @@ void RemoteFolders::Remember(Memory& memory, const Place& folder,
   memory[folder.id()] = std::move(contents);
 }
 
-std::shared_ptr<const RemoteFolders::Contents> RemoteFolders::Recall(const Place& folder) const {
-  const MutexLock lock(mutex_);
+std::shared_ptr<const RemoteFolders::Contents> RemoteFolders::AwaitListing(
+    MutexLock& lock, const Place& folder) const {
+  while (glancing_.contains(folder.id())) lock.Wait(glanced_);
   const auto found = listings_.find(folder.id());
   return found == listings_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<const RemoteFolders::Contents> RemoteFolders::Recall(const Place& folder) const {
+  MutexLock lock(mutex_);
+  return AwaitListing(lock, folder);
 }
 
 std::shared_ptr<const RemoteFolders::Contents> RemoteFolders::RecallMarks(
@@ -79,11 +85,17 @@ std::shared_ptr<const RemoteFolders::Contents> RemoteFolders::RecallMarks(
 }
 
 std::shared_ptr<const RemoteFolders::Contents> RemoteFolders::Glance(const Place& folder) {
-  std::shared_ptr<const Contents> contents = Recall(folder);
-  if (contents != nullptr) return contents;
-  contents = std::make_shared<const Contents>(
+  {
+    MutexLock lock(mutex_);
+    if (auto known = AwaitListing(lock, folder)) return known;
+    glancing_.insert(folder.id());
+  }
+  auto contents = std::make_shared<const Contents>(
       ContentsOf(folder, AskForPage(folder, caller_, "", kGlanceKeys).get()));
   Remember(listings_, folder, contents);
+  const MutexLock lock(mutex_);
+  glancing_.erase(folder.id());
+  glanced_.notify_all();
   return contents;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <condition_variable>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -36,7 +37,7 @@ class RemoteFolders {
                 PageStarts& page_starts)
       : options_(options), caller_(std::move(caller)), page_starts_(page_starts) {}
 
-  // A first short page. Recall makes no request, and may give null.
+  // A first short page. Recall makes no request, but waits for one under way. It may give null.
   std::shared_ptr<const Contents> Glance(const Place& folder);
   std::shared_ptr<const Contents> Recall(const Place& folder) const;
 
@@ -51,13 +52,16 @@ class RemoteFolders {
  private:
   using Memory = std::map<uint64_t, std::shared_ptr<const Contents>>;  // by Place::id
 
+  std::shared_ptr<const Contents> AwaitListing(MutexLock& lock, const Place& folder) const;
   void Remember(Memory& memory, const Place& folder, std::shared_ptr<const Contents> contents);
 
   const RemoteOptions& options_;
   const std::shared_ptr<Caller> caller_;
   PageStarts& page_starts_;
   mutable Mutex mutex_;
-  Memory listings_;  // these three under the lock
+  mutable std::condition_variable glanced_;
+  std::set<uint64_t> glancing_;  // these four under the lock
+  Memory listings_;
   Memory marks_;
   size_t remembered_ = 0;
 };

@@ -46,6 +46,8 @@ class RemoteStorage final : public Storage {
     const FetchResult file =
         Fetch(place, IsMark(place) ? kTail : kFirstByte);  // a mark is read next
     if (absl::IsUnavailable(file.status())) return file.status();
+    // Another thread may have listed its folder meanwhile.
+    if (auto known = absl::IsNotFound(file.status()) ? Recall(place) : std::nullopt) return *known;
     // Some tools and servers give a folder an empty object, or a page that lists it.
     const bool is_file = file.ok() && (*file)->state.size > 0 && !(*file)->state.is_web_page;
     const bool cannot_be_folder = IsMark(place) && NameOf(place).find('.') != std::string::npos;
@@ -141,7 +143,7 @@ class RemoteStorage final : public Storage {
     const std::pair key(place.id(), range.offset);
     if (const MutexLock lock(mutex_); replies_.contains(key)) return replies_.at(key);
     FetchResult result =
-        FetchBlocking({place, caller_, range, Priority::kDemand, /*may_inflate=*/true});
+        FetchBlocking({place, caller_, range, Priority::kDemand, /*is_metadata=*/true});
     const bool comes_again = result.ok() ? IsMark(place) : absl::IsNotFound(result.status());
     const MutexLock lock(mutex_);
     if (comes_again && replies_.size() < kMostReplies) replies_.emplace(key, result);

@@ -52,6 +52,7 @@ class Reply:
     cut_at: int | None = None  # the connection is closed after so much of the body
     stall: threading.Event | None = None  # before that, until this is set
     chunked: bool = False
+    before_last_byte: threading.Event | None = None  # is awaited
 
 
 def error(status, code, more="", **headers):
@@ -83,6 +84,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if reply.chunked:
             body = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
         request.sent = len(body[: reply.cut_at])
+        if reply.before_last_byte:
+            self.wfile.write(body[:-1])
+            reply.before_last_byte.wait(60)
+            body = body[-1:]
         self.wfile.write(body[: reply.cut_at])
         if reply.stall:
             reply.stall.wait(60)

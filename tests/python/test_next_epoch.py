@@ -114,6 +114,18 @@ def test_a_mapped_part_is_watched_among_compressed_ones(tmp_path, serve):
         wait_for_early_reads(daemon, epoch - 1)
 
 
+def test_a_mapped_part_that_is_not_read_early_is_never_stale(tmp_path, serve):
+    zarr.create_array(tmp_path / "0.zarr", data=np.ones((64, 10), "i4"), chunks=(1, 10))
+    zarr.create_array(tmp_path / "1.zarr", data=np.ones((64, 10), "i4"), compressors=None)
+    mapped = np.memmap(tmp_path / "1.zarr/c/0/0", "i4", "r+")
+    daemon = serve(tmp_path)
+    loader = chunkfeed.Loader("*.zarr", server=daemon.address, batch_size=8, concat=True, prefetch=2)
+    for epoch in range(5):
+        mapped[:] = epoch + 2
+        assert (values_of(loader)[64:] == epoch + 2).all()
+        wait_for_early_reads(daemon, epoch + 1)
+
+
 def test_an_idle_loader_leaves_room_for_another_s_indices(tmp_path, serve):
     np.save(tmp_path / "a", np.zeros(10**6, "u1"))
     options = {"batch_size": 10**5, "server": serve(tmp_path, "--memory", "64MiB").address}

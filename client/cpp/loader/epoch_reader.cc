@@ -47,7 +47,7 @@ void EpochReader::LookAhead() {
   const int64_t group_steps =
       session_.schema().group_samples() / batching_.batch_size / batching_.world_size;
   const int64_t spare = receiver_->has_all() ? receiver_->prefetch() - left : 0;
-  if (left >= std::max(group_steps, receiver_->prefetch()) || !session_.can_start_early()) return;
+  if ((left >= group_steps && left > receiver_->prefetch()) || !session_.can_start_early()) return;
   session_.StartEarly(StartMessage(), indices_, Steps(batching_, length_, 0), spare);
 }
 

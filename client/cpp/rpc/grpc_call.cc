@@ -160,13 +160,13 @@ class GrpcCall final : public Call {
       indices_ = indices_.subspan(some.size());
     } else if (words_sent_ < mask_.size()) {
       AddMask(*request.mutable_indices());
-    } else if (std::exchange(owes_confirm_, false)) {
-      request.set_confirm(true);
     } else if (!regions_.empty()) {
       request.mutable_credit_regions()->mutable_regions()->Add(regions_.begin(), regions_.end());
       regions_.clear();
     } else if (credit_ > credit_sent_) {
       request.set_credit(credit_sent_ = credit_);
+    } else if (std::exchange(owes_confirm_, false)) {
+      request.set_confirm(true);
     } else {
       return;
     }

@@ -113,8 +113,10 @@ absl::Status Receiver::Begin() {
     const MutexLock lock(mutex_);
     for (const Substream& substream : substreams_) CF_RETURN_IF_ERROR(substream.failure);
   }
+  // Credit first, since a daemon takes none while it confirms.
+  CF_RETURN_IF_ERROR(Allow(plan_.prefetch));
   for (const Substream& substream : substreams_) substream.daemon_call.call->Confirm();
-  return Allow(plan_.prefetch);
+  return absl::OkStatus();
 }
 
 absl::Status Receiver::Grant(int64_t credit) {

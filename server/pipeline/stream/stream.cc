@@ -364,12 +364,24 @@ bool Stream::out_of_credit() const {
   return !context_->cancelled() && !IsNextCredited();
 }
 
-bool Stream::Confirm(const Storage& storage, const Dataset& fresh) {
-  if (!context_->reader().snapshot().Confirm(storage, fresh)) return false;
+std::future<bool> Stream::BeginEpoch(const Storage& storage, int64_t time_ns) {
+  std::future<bool> unchanged = context_->reader().snapshot().BeginEpoch(storage, time_ns);
   const MutexLock lock(mutex_);
   // Growing the window anew would take a round trip for each step, in every epoch.
   if (reads_ahead_) window_fragments_ = least_window_ + kMostWindow;
   Wake();
+  return unchanged;
+}
+
+bool Stream::IsSoundFor(const Sampling& fresh) const {
+  const auto same = [](const Field& a, const Field& b) {
+    return a.name == b.name && a.identity == b.identity && a.folder == b.folder &&
+           a.packing == b.packing && a.dimensions == b.dimensions;
+  };
+  if (fresh.fingerprint != sampling().fingerprint ||
+      !std::ranges::equal(sampling().dataset.fields, fresh.dataset.fields, same))
+    return false;
+  const MutexLock lock(mutex_);
   return !failed_;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -68,8 +69,11 @@ class Stream : public std::enable_shared_from_this<Stream> {
   // Whether Next has given all that the credit allows.
   bool out_of_credit() const;
 
-  // For an early stream, as DatasetSnapshot::Confirm. False also if it has failed.
-  bool Confirm(const Storage& storage, const Dataset& fresh);
+  // For an early stream, as in DatasetSnapshot.
+  std::future<bool> BeginEpoch(const Storage& storage, int64_t time_ns);
+  // Whether it has not failed, and a stream of `fresh` would read the same fields in the same
+  // order.
+  bool IsSoundFor(const Sampling& fresh) const;
   // Frees all that it holds, once the reads under way have ended.
   void Cancel();
   StreamCounters counters() const;

@@ -72,7 +72,7 @@ void FetchListing(const std::shared_ptr<Bucket>& bucket, std::shared_ptr<Caller>
         "or consolidate its metadata"));
   }
   FetchPage(
-      {{bucket}, std::move(caller), {}, Priority::kDemand, /*may_inflate=*/true, std::move(query)},
+      {{bucket}, std::move(caller), {}, Priority::kDemand, /*is_metadata=*/true, std::move(query)},
       /*tries=*/3, std::move(done));
 }
 

@@ -16,11 +16,13 @@ constexpr double kFirstSize = 32;
 RequestWindow::RequestWindow(int64_t most)
     : most_(static_cast<double>(most)), size_(std::min(most_, kFirstSize)) {}
 
-void RequestWindow::Enter(Priority priority, Task start) {
+bool RequestWindow::HasWaiters() const { return !metadata_waiters_.empty() || !waiters_.empty(); }
+
+void RequestWindow::Enter(Priority priority, bool is_metadata, Task start) {
   {
     const MutexLock lock(mutex_);
-    if (!waiters_.empty() || under_way_ + 1 > size_)
-      return waiters_.Push(std::move(start), priority);
+    if (HasWaiters() || under_way_ + 1 > size_)
+      return (is_metadata ? metadata_waiters_ : waiters_).Push(std::move(start), priority);
     ++under_way_;
   }
   start();
@@ -30,8 +32,8 @@ void RequestWindow::Leave() {
   absl::InlinedVector<Task, 2> admitted;
   {
     const MutexLock lock(mutex_);
-    for (--under_way_; !waiters_.empty() && under_way_ + 1 <= size_; ++under_way_)
-      admitted.push_back(waiters_.Pop());
+    for (--under_way_; HasWaiters() && under_way_ + 1 <= size_; ++under_way_)
+      admitted.push_back((metadata_waiters_.empty() ? waiters_ : metadata_waiters_).Pop());
   }
   for (Task& start : admitted) start();
 }
@@ -51,7 +53,7 @@ void RequestWindow::NoteReply(double latency_seconds) {
   hedges_ = std::min(hedges_ + 0.1, 32.0);
   if (typical_seconds_ > 2 * base_seconds_ + 0.03) {
     size_ = std::max(size_ - 0.5, std::min(size_, kFirstSize));
-  } else if (!waiters_.empty() && typical_seconds_ < 1.5 * base_seconds_ + 0.015) {
+  } else if (HasWaiters() && typical_seconds_ < 1.5 * base_seconds_ + 0.015) {
     size_ = std::min(size_ + (was_throttled_ ? 0.1 : 1), most_);
   }
 }

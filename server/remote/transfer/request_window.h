@@ -14,8 +14,9 @@ class RequestWindow {
  public:
   explicit RequestWindow(int64_t most);
 
-  // Calls `start`, which must be brief, now or from a later Leave.
-  void Enter(Priority priority, Task start);
+  // Calls `start`, which must be brief, now or from a later Leave. Metadata goes before any
+  // priority.
+  void Enter(Priority priority, bool is_metadata, Task start);
   void Leave();
 
   void NoteReply(double latency_seconds);
@@ -27,6 +28,8 @@ class RequestWindow {
   bool TakeHedge();
 
  private:
+  bool HasWaiters() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+
   const double most_;
   mutable Mutex mutex_;
   double size_ ABSL_GUARDED_BY(mutex_);
@@ -37,6 +40,7 @@ class RequestWindow {
   double deviation_seconds_ ABSL_GUARDED_BY(mutex_) = 0;
   double base_seconds_ ABSL_GUARDED_BY(mutex_) = 1e9;
   double hedges_ ABSL_GUARDED_BY(mutex_) = 8;
+  WaitQueue<Task> metadata_waiters_ ABSL_GUARDED_BY(mutex_);
   WaitQueue<Task> waiters_ ABSL_GUARDED_BY(mutex_);
 };
 

@@ -52,11 +52,11 @@ class Transfer final : public Exchange::Listener, public std::enable_shared_from
       : get_(std::move(get)),
         bucket_(*get_.place.bucket),
         receiver_(std::move(receiver)),
-        reader_({get_.range, bucket_.service->has_suffix_ranges(), get_.may_inflate}, *receiver_) {}
+        reader_({get_.range, bucket_.service->has_suffix_ranges(), get_.is_metadata}, *receiver_) {}
 
   // From any thread.
   void Start() {
-    bucket_.window.Enter(get_.priority, [self = shared_from_this()] {
+    bucket_.window.Enter(get_.priority, get_.is_metadata, [self = shared_from_this()] {
       self->loop_ = &self->bucket_.http.IdlestLoop();
       ++self->loop_->load;
       self->progressed_at_ = Clock::now();

@@ -13,7 +13,8 @@ struct Get {
   std::shared_ptr<Caller> caller;
   ByteRange range;  // as in BodyReader
   Priority priority = Priority::kDemand;
-  bool may_inflate = false;
+  // It may come compressed, and goes ahead of all chunks, since more requests depend on it.
+  bool is_metadata = false;
   Query query;
 };
 

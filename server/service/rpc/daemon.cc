@@ -210,8 +210,7 @@ class Daemon::Server final : public v1::Feed::WithRawMethod_Stream<v1::Feed::Ser
   }
 
   absl::StatusOr<v1::Schema> FindSchema(const v1::Sampling& request, Progress& progress) const {
-    CF_ASSIGN_OR_RETURN(const Prepared prepared,
-                        server::Prepare(backend_, request, request.hash_content(), progress));
+    CF_ASSIGN_OR_RETURN(const Prepared prepared, server::Prepare(backend_, request, progress));
     return SchemaOf(prepared);
   }
 

@@ -21,15 +21,6 @@ uint64_t FilesHash(const Dataset& dataset) {
   return hash;
 }
 
-// `progress`, if there is one, must outlast the storage's listings.
-absl::StatusOr<std::unique_ptr<Storage>> OpenStorage(Backend& backend, const v1::Dataset& dataset,
-                                                     Progress* progress = nullptr) {
-  CF_ASSIGN_OR_RETURN(Access access, AccessOf(dataset));
-  if (progress != nullptr)
-    access.on_listed = [progress](int64_t names) { return progress->Step(names); };
-  return backend.storages().Open(std::move(access));
-}
-
 // So that a client waits for them as for any other part of opening, and a fault comes at once.
 absl::Status LoadStores(const Storage& storage, const Dataset& dataset, Progress& progress) {
   const RecordingStorage stepping(storage, progress);
@@ -102,6 +93,14 @@ absl::Status RefuseUnknownFields(const google::protobuf::Message& request) {
   if (known->ByteSizeLong() == request.ByteSizeLong()) return absl::OkStatus();
   return Unsupported("the request has an option that this daemon (version {}) does not know",
                      CHUNKFEED_VERSION);
+}
+
+absl::StatusOr<std::unique_ptr<Storage>> OpenStorage(Backend& backend, const v1::Dataset& dataset,
+                                                     Progress* progress) {
+  CF_ASSIGN_OR_RETURN(Access access, AccessOf(dataset));
+  if (progress != nullptr)
+    access.on_listed = [progress](int64_t names) { return progress->Step(names); };
+  return backend.storages().Open(std::move(access));
 }
 
 absl::StatusOr<v1::ListResponse> List(Backend& backend, const v1::ListRequest& request) {
@@ -217,7 +216,7 @@ absl::Status Verify(Backend& backend, const v1::VerifyRequest& request,
 
 absl::StatusOr<Opened> Open(Backend& backend, const v1::Dataset& request,
                             const SamplingOptions& options, std::span<const Dimension> also,
-                            Progress& progress) {
+                            Progress& progress, DatasetCache::Freshness freshness) {
   CF_ASSIGN_OR_RETURN(std::unique_ptr<Storage> storage, OpenStorage(backend, request, &progress));
   Location location = LocationOf(request);
   location.coordinates = options.Coordinates();
@@ -225,17 +224,20 @@ absl::StatusOr<Opened> Open(Backend& backend, const v1::Dataset& request,
   location.keeps_packed = options.mask_and_scale == false;
   CF_ASSIGN_OR_RETURN(Dataset dataset,
                       backend.datasets().Open({backend.engine(), *storage}, location,
-                                              options.WantedFields(), progress));
+                                              options.WantedFields(), progress, freshness));
   return Opened{std::move(storage), std::move(dataset)};
 }
 
-absl::StatusOr<Prepared> Prepare(Backend& backend, const v1::Sampling& request, bool hash_content,
-                                 Progress& progress) {
+absl::StatusOr<Prepared> Prepare(Backend& backend, const v1::Sampling& request, Progress& progress,
+                                 bool early) {
   CF_RETURN_IF_ERROR(RefuseUnknownFields(request));
   CF_ASSIGN_OR_RETURN(SamplingOptions options, SamplingOptionsOf(request));
   if (request.describe_grids()) options.at_origins.clear();
   CF_RETURN_IF_ERROR(options.Check());
-  CF_ASSIGN_OR_RETURN(Opened opened, Open(backend, request.dataset(), options, {}, progress));
+  const auto freshness =
+      early ? DatasetCache::Freshness::kLastKnown : DatasetCache::Freshness::kCurrent;
+  CF_ASSIGN_OR_RETURN(Opened opened,
+                      Open(backend, request.dataset(), options, {}, progress, freshness));
   std::unique_ptr<Storage>& storage = opened.storage;
   const ReadContext context = {backend.engine(), *storage};
   CF_ASSIGN_OR_RETURN(Sampling sampling, MakeSampling(opened.dataset, options));
@@ -250,7 +252,8 @@ absl::StatusOr<Prepared> Prepare(Backend& backend, const v1::Sampling& request, 
     CF_ASSIGN_OR_RETURN(auto valid, backend.valid_samples().Find(context, sampling, progress));
     CF_RETURN_IF_ERROR(sampling.Keep(std::move(valid)));
   }
-  const uint64_t hash = hash_content ? ContentHash(context, sampling.dataset) : 0;
+  const uint64_t hash =
+      request.hash_content() && !early ? ContentHash(context, sampling.dataset) : 0;
   return Prepared{std::move(storage),
                   std::move(sampling),
                   hash,

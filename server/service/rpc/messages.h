@@ -25,6 +25,10 @@ absl::Status Files(Backend& backend, const v1::Dataset& request,
 absl::Status Verify(Backend& backend, const v1::VerifyRequest& request,
                     absl::FunctionRef<bool(const v1::VerifyResponse&)> send);
 
+// `progress`, if there is one, must outlast the storage's listings.
+absl::StatusOr<std::unique_ptr<Storage>> OpenStorage(Backend& backend, const v1::Dataset& dataset,
+                                                     Progress* progress = nullptr);
+
 struct Opened {
   std::unique_ptr<Storage> storage;
   Dataset dataset;
@@ -34,20 +38,22 @@ struct Opened {
 // storage's listings.
 absl::StatusOr<Opened> Open(Backend& backend, const v1::Dataset& request,
                             const SamplingOptions& options, std::span<const Dimension> also,
-                            Progress& progress);
+                            Progress& progress,
+                            DatasetCache::Freshness freshness = DatasetCache::Freshness::kCurrent);
 
 struct Prepared {
   std::unique_ptr<Storage> storage;
   Sampling sampling;
-  uint64_t content_hash = 0;  // if `hash_content`
+  uint64_t content_hash = 0;  // if the request asks for it
   bool describes_grids = false;
   // The daemon's.
   size_t threads = 0;
   int64_t all_fragments = 0;  // as for FragmentCosts
 };
 
-absl::StatusOr<Prepared> Prepare(Backend& backend, const v1::Sampling& request, bool hash_content,
-                                 Progress& progress);
+// For an `early` stream, the dataset may be out of date and has no content hash.
+absl::StatusOr<Prepared> Prepare(Backend& backend, const v1::Sampling& request, Progress& progress,
+                                 bool early = false);
 v1::Schema SchemaOf(const Prepared& prepared);
 
 // All but the indices and the share.

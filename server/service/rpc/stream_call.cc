@@ -63,8 +63,7 @@ absl::Status StreamCall::Open() {
   const bool wants_progress = call_.context.client_metadata().contains(kProgressKey);
   Progress progress([&] { return !wants_progress || SendProgress(); });
   CF_ASSIGN_OR_RETURN(Prepared prepared,
-                      Prepare(backend_, start.sampling(),
-                              start.sampling().hash_content() && !start.early(), progress));
+                      Prepare(backend_, start.sampling(), progress, start.early()));
   Sampling& sampling = prepared.sampling;
   int64_t& opened_ns = sampling.dataset.opened_ns;
   if (start.has_unchanged_since_ns()) opened_ns = std::min(opened_ns, start.unchanged_since_ns());
@@ -147,20 +146,21 @@ bool StreamCall::SendProgress() {
   return !call_.write_failed();
 }
 
+// The stream begins its epoch first, so that reading and both checks share their round trips.
 absl::Status StreamCall::Confirm() {
-  Progress progress([this] { return SendProgress(); });
   const v1::Sampling& request = unconfirmed_.value();
-  CF_ASSIGN_OR_RETURN(const Prepared prepared,
-                      Prepare(backend_, request, request.hash_content(), progress));
-  const Sampling& fresh = prepared.sampling;
-  if (fresh.fingerprint != stream_->sampling().fingerprint ||
-      !stream_->Confirm(*prepared.storage, fresh.dataset)) {
+  CF_ASSIGN_OR_RETURN(const std::unique_ptr<Storage> storage,
+                      OpenStorage(backend_, request.dataset()));
+  const int64_t begun_ns = storage->Now();
+  std::future<bool> files_unchanged = stream_->BeginEpoch(*storage, begun_ns);
+  Progress progress([this] { return SendProgress(); });
+  CF_ASSIGN_OR_RETURN(const Prepared fresh, Prepare(backend_, request, progress));
+  if (!stream_->IsSoundFor(fresh.sampling) || !files_unchanged.get())
     return absl::CancelledError("the dataset has changed since the early stream began");
-  }
   v1::StreamResponse head;
-  head.set_content_hash(prepared.content_hash);
+  head.set_content_hash(fresh.content_hash);
   unconfirmed_.reset();
-  head.set_confirmed_ns(fresh.dataset.opened_ns);
+  head.set_confirmed_ns(begun_ns);
   return Send(std::move(head), {});
 }
 

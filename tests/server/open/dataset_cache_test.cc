@@ -66,6 +66,20 @@ TEST_P(DatasetCacheTest, SeesAFileAddedDeepInAFolder) {
   EXPECT_EQ(Open("files").fields[0].shape[0], 2);
 }
 
+TEST_P(DatasetCacheTest, GivesTheLastKnownWithTheTimeAtWhichItHeld) {
+  WriteGroup(3);
+  OpenUntilKept();
+  const int64_t confirmed_ns = Open().opened_ns;
+  test::LetFileClockTick();
+  WriteArray("a1", "one_each.zarr");
+  Progress progress;
+  const Dataset known = Must(cache_.Open({resources_, backend_.storage()}, {{"group"}}, {},
+                                         progress, DatasetCache::Freshness::kLastKnown));
+  EXPECT_EQ(known.fields[1].shape[0], 2048);
+  EXPECT_EQ(known.opened_ns, confirmed_ns);
+  EXPECT_EQ(Open().fields[1].shape[0], 64);
+}
+
 class SlowOpenTest : public DatasetCacheTest {};
 INSTANTIATE_TEST_SUITE_P(Backends, SlowOpenTest, testing::Values(BackendKind::kRemote));
 

@@ -75,7 +75,7 @@ TEST(ObjectState, IsNewerOnlyBeyondDoubtWhateverTheServersClock) {
 int64_t SettledSize(const std::function<void(RequestWindow&, int64_t under_way)>& reply) {
   RequestWindow window(300);
   int64_t under_way = 0;
-  for (int i = 0; i < 30'000; ++i) window.Enter(Priority::kDemand, [&] { ++under_way; });
+  for (int i = 0; i < 30'000; ++i) window.Enter(Priority::kDemand, false, [&] { ++under_way; });
   for (int i = 0; i < 20'000; ++i) {
     reply(window, under_way--);
     window.Leave();
@@ -97,6 +97,15 @@ TEST(RequestWindow, GrowsUntilTheServerOrTheLatencyObjects) {
               window.NoteReply(0.002 * static_cast<double>(under_way));
             }),
             200);
+}
+
+TEST(RequestWindow, LetsMetadataGoFirst) {
+  RequestWindow window(1);
+  std::string order;
+  for (const char name : std::string("abXcY"))
+    window.Enter(Priority::kDemand, name < 'a', [&order, name] { order += name; });
+  for (int i = 0; i < 5; ++i) window.Leave();
+  EXPECT_EQ(order, "aXYbc");
 }
 
 }  // namespace

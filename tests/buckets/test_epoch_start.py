@@ -1,0 +1,72 @@
+"""An epoch's checks share one round trip, and reading goes on meanwhile."""
+
+import collections
+import threading
+
+import numpy as np
+import pytest
+import zarr
+from bucket_fixtures import age, values, write_array
+from conftest import eventually
+
+import chunkfeed
+
+pytest_plugins = ["bucket_fixtures"]
+FIRST = "a.zarr/c/0/0"
+
+
+def test_all_checks_are_under_way_at_once_and_none_is_made_twice(cloud, serve):
+    group = zarr.create_group(cloud.folder / "g.zarr")
+    for name in "uv":
+        group.create_array(name, data=values(32, 9), chunks=(2, 9), dimension_names=["time", "x"])
+    age(cloud.folder)
+    daemon = serve(cloud.at("s3"))
+    options = {"batch_size": 4, "fields": ["u", "v"], "window": {"time": 2}}
+    loader = chunkfeed.Loader("g.zarr", server=daemon.address, **options)
+    collections.deque(loader, 0)
+    eventually(lambda: any(s["epoch"] == 1 and s["rows_done"] for s in daemon.status()["streams"]))
+    cloud.log.clear()
+    # The three folders' names, and each array's chunks.
+    listings, first_five = threading.Barrier(5, timeout=20), iter(range(5))
+
+    def answer_together(request, _):
+        if request.is_listing and next(first_five, None) is not None:
+            listings.wait()
+
+    cloud.fault = answer_together
+    collections.deque(loader, 0)
+    assert not listings.broken
+    eventually(lambda: any(s["epoch"] == 2 and s["rows_done"] for s in daemon.status()["streams"]))
+    assert sum("delimiter" in each.query for each in cloud.log) == 3
+
+
+@pytest.mark.parametrize("scheme", ["s3", "web"])
+@pytest.mark.parametrize("changes", [False, True])
+def test_a_chunk_that_is_on_its_way_is_fetched_again_only_if_it_has_changed(
+    cloud, serve, scheme, changes
+):
+    data = write_array(cloud.folder / "a.zarr", values(32, 3000), (2, 3000), compressors=None)
+    age(cloud.folder)
+    daemon = serve(cloud.at(scheme), "--cache", "0")
+    loader = chunkfeed.Loader("a.zarr", server=daemon.address, batch_size=2, prefetch=2)
+    batches = iter(loader)
+    next(batches)
+    asked, begun = threading.Event(), threading.Event()
+
+    def hold_the_early_reply(request, reply):
+        if request.key == FIRST and not asked.is_set():
+            asked.set()
+            reply.before_last_byte = begun
+        elif asked.is_set() and (request.is_listing or request.key.endswith("zarr.json")):
+            begun.set()
+
+    cloud.fault = hold_the_early_reply
+    collections.deque(batches, 0)
+    assert asked.wait(20)
+    cloud.log.clear()
+    if changes:
+        data[:2] += 1
+        (cloud.folder / FIRST).write_bytes(data[:2].tobytes())
+        age(cloud.folder / FIRST, 30)
+    np.testing.assert_array_equal(next(iter(loader))["data"], data[:2])
+    assert sum(each.sent == data[:2].nbytes for each in cloud.gets(FIRST)) == changes
