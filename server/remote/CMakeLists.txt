@@ -4,7 +4,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX /module.cc$)
 add_library(chunkfeed_buckets STATIC ${sources})
 target_link_libraries(chunkfeed_buckets PUBLIC chunkfeed_read absl::time
-  PRIVATE PkgConfig::remote OpenSSL::Crypto nlohmann_json::nlohmann_json)
+  PRIVATE PkgConfig::remote OpenSSL::SSL nlohmann_json::nlohmann_json)
 
 add_library(chunkfeed_remote MODULE module.cc)
 target_link_libraries(chunkfeed_remote PRIVATE chunkfeed_buckets)

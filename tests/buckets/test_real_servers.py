@@ -146,12 +146,14 @@ http {{
   {temporary}
   server {{
     listen 127.0.0.1:{port} ssl;
+    ssl_protocols {protocol}; ssl_buffer_size {record};
     ssl_certificate {pki}/daemon.pem; ssl_certificate_key {pki}/daemon.key;
     keepalive_requests 50;
     location /plain/ {{ alias {folder}/data/; }}
     location /indexed/ {{ alias {folder}/data/; autoindex on; }}
     location /whole/ {{ alias {folder}/data/; max_ranges 0; }}
     location /moved/ {{ rewrite ^/moved/(.*) /plain/$1 redirect; }}
+    location /paced/ {{ alias {folder}/data/; limit_rate 4m; limit_rate_after 300k; }}
     location /rough/ {{
       alias {folder}/data/;
       access_by_lua_block {{
@@ -165,20 +167,27 @@ http {{
 """
 
 
-@pytest.fixture(scope="module")
-def nginx(tmp_path_factory, pki):
-    folder, port = tmp_path_factory.mktemp("nginx"), free_port()
-    write_array(folder / "data/a.zarr", values(600, 2000), (2, 2000))
-    write_array(folder / "data/s.zarr", values(600, 2000), (2, 2000), shards=(100, 2000))
+@contextlib.contextmanager
+def nginx_on(folder, pki, protocol="TLSv1.2", record="16k"):
+    """It serves the folder's `data`."""
+    port = free_port()
     age(folder / "data")
     kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     temporary = " ".join(f"{kind}_temp_path {folder}/tmp;" for kind in kinds)
-    (folder / "conf").write_text(
-        NGINX.format(folder=folder, port=port, pki=pki, temporary=temporary)
-    )
+    places = {"folder": folder, "port": port, "pki": pki, "temporary": temporary}
+    (folder / "conf").write_text(NGINX.format(protocol=protocol, record=record, **places))
     program = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
     with server([program, "-e", "stderr", "-c", folder / "conf"], port, folder / "log"):
         yield f"https://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module")
+def nginx(tmp_path_factory, pki):
+    folder = tmp_path_factory.mktemp("nginx")
+    write_array(folder / "data/a.zarr", values(600, 2000), (2, 2000))
+    write_array(folder / "data/s.zarr", values(600, 2000), (2, 2000), shards=(100, 2000))
+    with nginx_on(folder, pki) as url:
+        yield url
 
 
 @pytest.mark.parametrize("place", ["plain", "indexed", "whole", "moved", "rough"])
@@ -186,6 +195,24 @@ def nginx(tmp_path_factory, pki):
 def test_nginx(nginx, pki, monkeypatch, place, name):
     monkeypatch.setenv("SSL_CERT_FILE", str(pki / "ca.pem"))
     assert_same(epoch(f"{nginx}/{place}/{name}", 50, shuffle=True), {"data": values(600, 2000)})
+
+
+@pytest.mark.parametrize("protocol", ["TLSv1.2", "TLSv1.3"])
+@pytest.mark.parametrize("record", ["1k", "16k"])
+def test_large_bodies_under_tls_come_to_their_end(tmp_path, pki, monkeypatch, protocol, record):
+    group = zarr.create_group(tmp_path / "data/g.zarr")
+    wanted = {"large": values(40, 140_000), "small": values(40, 9000)}
+    for name, data in wanted.items():
+        group.create_array(name, data=data, chunks=(1, data.shape[1]), compressors=None)
+    monkeypatch.setenv("SSL_CERT_FILE", str(pki / "ca.pem"))
+    with nginx_on(tmp_path, pki, protocol, record) as url:
+        for place in ("plain", "paced"):
+            options = {"batch_size": 40, "fields": list(wanted)}
+            with chunkfeed.Loader(f"{url}/{place}/g.zarr", **options) as loader:
+                [batch] = loader
+                assert_same({name: batch[name] for name in wanted}, wanted)
+                # A body whose end is overlooked gets resumed. Hedges alone stay below this.
+                assert loader.stats()["retries"] < 33
 
 
 def test_a_certificate_must_be_vouched_for(nginx, pki, monkeypatch):

@@ -13,19 +13,6 @@
 namespace chunkfeed::server {
 namespace {
 
-int WatchSocket(CURL* /*handle*/, curl_socket_t socket, int what, void* epoll, void* /*own*/) {
-  const int fd = static_cast<const Descriptor*>(epoll)->get();
-  epoll_event event = {.events = ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) |
-                                 ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U),
-                       .data = {.fd = socket}};
-  if (what == CURL_POLL_REMOVE) {
-    epoll_ctl(fd, EPOLL_CTL_DEL, socket, nullptr);
-  } else if (epoll_ctl(fd, EPOLL_CTL_ADD, socket, &event) != 0) {
-    epoll_ctl(fd, EPOLL_CTL_MOD, socket, &event);
-  }
-  return 0;
-}
-
 // NOLINTNEXTLINE(google-runtime-int): curl's signature
 int SetDue(CURLM* /*multi*/, long milliseconds, void* due) {
   *static_cast<Clock::time_point*>(due) =
@@ -50,7 +37,7 @@ absl::StatusOr<std::unique_ptr<EventLoop>> EventLoop::Start(int64_t idle_connect
   if (epoll_ctl(loop->epoll_.get(), EPOLL_CTL_ADD, loop->wake_.get(), &event) != 0)
     return Within("cannot start an HTTP thread", SystemError(errno));
   curl_multi_setopt(loop->multi_, CURLMOPT_SOCKETFUNCTION, WatchSocket);
-  curl_multi_setopt(loop->multi_, CURLMOPT_SOCKETDATA, &loop->epoll_);
+  curl_multi_setopt(loop->multi_, CURLMOPT_SOCKETDATA, loop.get());
   curl_multi_setopt(loop->multi_, CURLMOPT_TIMERFUNCTION, SetDue);
   curl_multi_setopt(loop->multi_, CURLMOPT_TIMERDATA, &loop->curl_due_);
   loop->spare_connections = idle_connections / 4;
@@ -103,7 +90,7 @@ EventLoop::Handle EventLoop::NewHandle() {
 }
 
 void EventLoop::Add(Handle handle, Ended ended) {
-  running_[handle] = std::move(ended);
+  running_[handle] = {std::move(ended)};
   curl_multi_add_handle(multi_, handle);
 }
 
@@ -116,6 +103,27 @@ void EventLoop::Remove(Handle handle) {
 void EventLoop::Recycle(Handle handle) {
   curl_easy_reset(handle);
   spare_.push_back(handle);
+}
+
+void EventLoop::ReadAgain(Handle handle) {
+  if (unread_.empty() || unread_.back() != handle) unread_.push_back(handle);
+}
+
+int EventLoop::WatchSocket(Handle handle, int socket, int what, void* loop, void* /*own*/) {
+  EventLoop& self = *static_cast<EventLoop*>(loop);
+  if (const auto found = self.running_.find(handle);
+      found != self.running_.end() && what != CURL_POLL_REMOVE)
+    found->second.socket = socket;
+  const int fd = self.epoll_.get();
+  epoll_event event = {.events = ((what & CURL_POLL_IN) != 0 ? EPOLLIN : 0U) |
+                                 ((what & CURL_POLL_OUT) != 0 ? EPOLLOUT : 0U),
+                       .data = {.fd = socket}};
+  if (what == CURL_POLL_REMOVE) {
+    epoll_ctl(fd, EPOLL_CTL_DEL, socket, nullptr);
+  } else if (epoll_ctl(fd, EPOLL_CTL_ADD, socket, &event) != 0) {
+    epoll_ctl(fd, EPOLL_CTL_MOD, socket, &event);
+  }
+  return 0;
 }
 
 void EventLoop::Run() {
@@ -144,6 +152,11 @@ void EventLoop::Run() {
 void EventLoop::Act(int socket, int events) {
   int running = 0;
   curl_multi_socket_action(multi_, socket, events, &running);
+  while (!unread_.empty()) {
+    const int again = running_.at(unread_.back()).socket;
+    unread_.pop_back();
+    if (again >= 0) curl_multi_socket_action(multi_, again, CURL_CSELECT_IN, &running);
+  }
   EndFinished();
 }
 
@@ -153,7 +166,7 @@ void EventLoop::EndFinished() {
     Handle handle = message->easy_handle;
     const CURLcode code = message->data.result;
     curl_multi_remove_handle(multi_, handle);
-    running_.extract(handle).mapped()(code);
+    running_.extract(handle).mapped().ended(code);
     Recycle(handle);
   }
 }

@@ -48,9 +48,17 @@ class EventLoop {
   void Add(Handle handle, Ended ended);
   // Ends it without a call. Not from inside one of curl's callbacks.
   void Remove(Handle handle);
+  // From one of its callbacks: its connection has bytes to read, though its socket may not.
+  void ReadAgain(Handle handle);
 
  private:
+  struct Running {
+    Ended ended;
+    int socket = -1;
+  };
+
   EventLoop() = default;
+  static int WatchSocket(Handle handle, int socket, int what, void* loop, void* own);
   void Run();
   void RunPosted();
   void RunTimers();
@@ -66,7 +74,8 @@ class EventLoop {
   Clock::time_point curl_due_ = Clock::time_point::max();
   std::map<Timer, Task> timers_;
   uint64_t timers_made_ = 0;
-  absl::flat_hash_map<Handle, Ended> running_;
+  absl::flat_hash_map<Handle, Running> running_;
+  std::vector<Handle> unread_;
   std::vector<Handle> spare_;
   std::atomic<bool> stopping_ = false;
   Mutex mutex_;

@@ -112,6 +112,7 @@ void Exchange::SetRequest(const HttpRequest& request) {
   curl_easy_setopt(handle_, CURLOPT_WRITEDATA, this);
   const auto take_body = [](char* data, size_t, size_t bytes, void* self) {
     Exchange& own = Own(self);
+    own.read_ahead_.NoteBody(static_cast<int64_t>(bytes));
     own.aborted_ = !own.has_head_ || !own.listener_->OnBody(own, AsBytes({data, bytes}));
     return own.aborted_ ? CURL_WRITEFUNC_ERROR : bytes;
   };

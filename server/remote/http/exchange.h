@@ -7,6 +7,7 @@
 #include "common/bytes.h"
 #include "server/remote/http/event_loop.h"
 #include "server/remote/http/message.h"
+#include "server/remote/http/tls_read_ahead.h"
 
 struct curl_slist;  // NOLINT(readability-identifier-naming): curl's name
 
@@ -57,6 +58,7 @@ class Exchange {
   EventLoop& loop_;
   std::shared_ptr<Listener> listener_;
   const EventLoop::Handle handle_;
+  TlsReadAhead read_ahead_{loop_, handle_};
   const Clock::time_point started_at_ = Clock::now();
   Clock::time_point sent_at_ = started_at_;
   curl_slist* headers_ = nullptr;

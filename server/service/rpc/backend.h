@@ -21,7 +21,8 @@ class Backend {
         engine_(options, blocking_),
         storages_(std::move(root), io_,
                   {.memory = engine_.memory,
-                   .threads = std::clamp<size_t>(options.limits.threads / 2, 2, 16),
+                   // For each request, libcurl goes through all of a thread's connections.
+                   .threads = std::clamp<size_t>(options.limits.threads / 2, 4, 16),
                    .connections = options.limits.requests,
                    .write_behind_bytes = std::min(256 * kMiB, options.limits.memory_bytes / 32)}),
         datasets_(std::max(48 * kMiB, options.limits.memory_bytes / 16)),
