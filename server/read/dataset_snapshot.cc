@@ -164,6 +164,21 @@ bool DatasetSnapshot::Note(const Snapshot& used, size_t field, int64_t file,
 std::future<bool> DatasetSnapshot::BeginEpoch(const Storage& storage, int64_t time_ns) {
   CF_CHECK(early_);
   confirmed_ = Take(storage, Use::kEpoch, time_ns);
+  if (options_.counters == nullptr || options_.counters->disk_cache_hits == 0)
+    return CheckNoted(storage, time_ns);
+  // The new snapshot gives nothing from the disk cache until its listing has come, so the first
+  // serves meanwhile.
+  auto check_rest = [this, &storage, time_ns,
+                     so_far = CheckNoted(storage, std::nullopt)]() mutable {
+    return so_far.get() && CheckNoted(storage, time_ns).get();
+  };
+  return std::async(std::launch::deferred, std::move(check_rest));
+}
+
+// Whether the files noted since the last call are unchanged. With `epoch_ns`, reading goes over to
+// the new snapshot first, so that no more are noted.
+std::future<bool> DatasetSnapshot::CheckNoted(const Storage& storage,
+                                              std::optional<int64_t> epoch_ns) {
   std::promise<bool> answered;
   std::future<bool> unchanged = answered.get_future();
   const auto answers = std::make_shared<Countdown>(
@@ -174,9 +189,11 @@ std::future<bool> DatasetSnapshot::BeginEpoch(const Storage& storage, int64_t ti
   bool failed = false;
   {
     const MutexLock lock(mutex_);
-    time_ns_ = time_ns;
-    current_ = confirmed_.get();
-    early_ = false;
+    if (epoch_ns) {
+      time_ns_ = *epoch_ns;
+      current_ = confirmed_.get();
+      early_ = false;
+    }
     failed = failed_;
     noted.assign(revisions_.begin(), revisions_.end());
     revisions_ = {};

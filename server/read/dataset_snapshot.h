@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <future>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -40,15 +41,16 @@ class DatasetSnapshot {
   bool is_remote() const { return current_.load()->is_remote(); }
   int64_t time_ns() const { return time_ns_; }
 
-  // After Use::kEarly, once only: it is a snapshot of `time_ns` from now on. The result tells
-  // whether the files that it has opened so far are still the same. It blocks, but not for
-  // requests. The caller must check that the fields are still the same too.
+  // After Use::kEarly, once only. If the result is true, all that it has opened or will open is as
+  // at `time_ns`; the caller must check that the fields are too. It blocks, but leaves the wait for
+  // requests to the result, which `storage` must outlast.
   std::future<bool> BeginEpoch(const Storage& storage, int64_t time_ns);
 
  private:
   using Revisions = std::vector<std::pair<std::pair<size_t, int64_t>, uint64_t>>;
 
   std::unique_ptr<Snapshot> Take(const Storage& storage, Use use, int64_t opened_ns) const;
+  std::future<bool> CheckNoted(const Storage& storage, std::optional<int64_t> epoch_ns);
   bool CheckRevisions(const Storage& storage, const Revisions& noted,
                       const std::shared_ptr<Countdown>& answers);
   void Recheck(size_t field, int64_t file, const OpenHints& hints,

@@ -127,10 +127,17 @@ absl::Status Stream::CreditInto(std::span<const std::shared_ptr<BatchMemory>> me
   return absl::OkStatus();
 }
 
+// Reading far ahead costs a copy and the CPU's cache, which only requests repay. A stream that has
+// nearly all from the disk cache reads as from a disk.
+bool Stream::HidesLatency() const {
+  const RequestCounters& remote = *context_->counters().remote;
+  return reads_ahead_ && 64 * remote.requests >= remote.disk_cache_hits;
+}
+
 // A stream holds at most a quarter of what the others leave, or else one fragment, so that clients
 // that have stopped reading take little between them.
 bool Stream::CanPlan() const {
-  if (failed_ || planned_rows_ >= (reads_ahead_ ? steps_.rows() : credited_rows_)) return false;
+  if (failed_ || planned_rows_ >= (HidesLatency() ? steps_.rows() : credited_rows_)) return false;
   // What is read past the credit takes one more copy, so that waits until little else is under way.
   const int64_t held = held_cost_ + (planned_rows_ >= credited_rows_ ? held_uncharged_bytes_ : 0);
   return held_fragments_ == 0 ||
@@ -343,7 +350,7 @@ absl::StatusOr<std::optional<Stream::Slot>> Stream::AwaitSlot(Clock::time_point 
   }
   if (!slots_.front().result->ok()) return slots_.front().result->status();
   // On remote storage the window is what hides the latency, and trying a smaller one would stall.
-  if (!reads_ahead_ && !waited && slots_.size() > 1 && slots_[1].result) {
+  if (!HidesLatency() && !waited && slots_.size() > 1 && slots_[1].result) {
     window_fragments_ = std::max(window_fragments_ - 1, least_window_);
   }
   Slot slot = std::move(slots_.front());

@@ -95,6 +95,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   std::span<const int64_t> ArrayOffsets(const BatchPlan& plan) const;
   absl::StatusOr<std::optional<Slot>> AwaitSlot(Clock::time_point deadline);
+  bool HidesLatency() const;
   bool CanPlan() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool IsWorthWaking() const ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Wake() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
