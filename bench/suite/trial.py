@@ -144,7 +144,7 @@ def measure(path: Path, name: str, settings: dict[str, Any], parts: Sequence[str
     if "settled" in parts:
         consumer.time(2)
     if "warm" in parts:
-        figures |= consumer.time(1.5)
+        figures |= consumer.time(10 if "long" in parts else 1.5)
     if "paced" in parts:
         size = work.batch_size * sum(each.nbytes for each in work.truth(0))
         figures |= consumer.time_paced(2 * size / figures["GB/s"] / 1e9)
@@ -160,16 +160,18 @@ def run(
     settings: dict[str, Any],
     parts: Sequence[str] = ("warm",),
     group: Path | None = None,
+    inside: Sequence[str] = (),
     **daemon: str,
 ) -> Figures:
-    """`group` is a control group to run in, and `daemon` has a private daemon's settings.
+    """`group` is a control group to run in, and `inside` a command to run under.
 
+    `daemon` has a private daemon's settings.
     `parts` says what to time. Each "cold" is an epoch from opening on, and goes with no other part.
     """
     defaults = {"cache": "8GiB", "memory": "12GiB"} if "cached" in name else {"cache": "0"}
     variables = {f"CHUNKFEED_{key.upper()}": value for key, value in (defaults | daemon).items()}
     job = json.dumps([str(path), name, settings, parts])
-    command = [sys.executable, "-W", "ignore", __file__, job, str(group or "")]
+    command = [*inside, sys.executable, "-W", "ignore", __file__, job, str(group or "")]
     with machine.MemoryWatch() as memory:
         output = subprocess.check_output(command, env=os.environ | variables)
     figures: Figures = json.loads(output.splitlines()[-1])
