@@ -11,10 +11,17 @@ import warnings
 from pathlib import Path
 
 import release_cases
+import second_cases
 
 import chunkfeed
 
 FILE = Path(__file__).with_name("pins.jsonl")
+CASES = release_cases.CASES | second_cases.CASES
+
+
+def write_datasets(root):
+    release_cases.write(root)
+    second_cases.write(root)
 
 
 def read():
@@ -22,7 +29,7 @@ def read():
 
 
 def open_case(root, case):
-    dataset, options = release_cases.CASES[case]
+    dataset, options = CASES[case]
     with contextlib.chdir(root), warnings.catch_warnings(action="ignore"):
         return chunkfeed.Loader(dataset, batch_size=2 if "list," in case else 7, **options)
 
@@ -49,8 +56,8 @@ def observe(root, case):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, FILE.open("a") as output:
-        release_cases.write(Path(folder))
+        write_datasets(Path(folder))
         known = read()
-        for name in release_cases.CASES:
+        for name in CASES:
             if name not in known:
                 print(json.dumps({"case": name} | observe(folder, name)), file=output)

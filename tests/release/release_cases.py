@@ -1,4 +1,4 @@
-"""The datasets and options whose batches are pinned. Add to them, but change none."""
+"""The first release's datasets and options. Change none."""
 
 import shutil
 
@@ -138,8 +138,14 @@ OPTIONS = {
         for last in ("keep", "pad", "drop")
     },
 }
-CASES = {
-    f"{name}, {order}": (dataset, options | more)
-    for name, (dataset, options) in (FORMATS | OPTIONS).items()
-    for order, more in {"in order": {}, "uniform": SHUFFLED, "by blocks": BY_BLOCKS}.items()
-}
+
+
+def in_each_order(cases):
+    return {
+        f"{name}, {order}": (dataset, options | more)
+        for name, (dataset, options) in cases.items()
+        for order, more in {"in order": {}, "uniform": SHUFFLED, "by blocks": BY_BLOCKS}.items()
+    }
+
+
+CASES = in_each_order(FORMATS | OPTIONS)

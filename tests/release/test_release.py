@@ -1,6 +1,7 @@
 """What was released keeps working: orders, batches, saved states, the protocol and the config file.
 
-pins.jsonl was written by the release's own build, and v1/ holds its protocol and config keys.
+Each pin was written by the build of the release that first had it. v1/ and second/ hold the
+releases' protocols and config keys.
 """
 
 import json
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import pins
 import pytest
-import release_cases
 from conftest import REPOSITORY, run
 from google.protobuf import descriptor_pb2
 
@@ -23,11 +23,11 @@ PINS = pins.read()
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     folder = tmp_path_factory.mktemp("release")
-    release_cases.write(folder)
+    pins.write_datasets(folder)
     return folder
 
 
-@pytest.mark.parametrize("case", release_cases.CASES)
+@pytest.mark.parametrize("case", pins.CASES)
 def test_batches_and_states_are_those_of_the_release(root, case):
     assert pins.observe(root, case) == PINS[case]
     with pins.open_case(root, case) as loader:
@@ -58,8 +58,9 @@ def declarations(folder, scratch):
     return found
 
 
-def test_the_protocol_has_only_grown(tmp_path):
-    released = declarations(RELEASED, tmp_path)
+@pytest.mark.parametrize("release", ["v1", "second"])
+def test_the_protocol_has_only_grown(tmp_path, release):
+    released = declarations(RELEASED.with_name(release), tmp_path)
     today = declarations(REPOSITORY / "proto/chunkfeed/v1", tmp_path)
     assert released["chunkfeed.v1.Sampling.seed"].number == 4
     assert {name: today.get(name) for name in released} == released
@@ -75,8 +76,9 @@ def test_a_client_of_the_released_protocol_gets_the_same_batches(root, serve, tm
     assert printed.splitlines() == list(map(str, wanted))
 
 
-def test_the_released_config_file_has_the_same_effect(root, serve, pki, tmp_path):
-    text = (RELEASED / "chunkfeedd.toml").read_text()
+@pytest.mark.parametrize("releases", [["v1"], ["v1", "second"]])
+def test_the_released_config_file_has_the_same_effect(root, serve, pki, tmp_path, releases):
+    text = "".join((RELEASED.with_name(each) / "chunkfeedd.toml").read_text() for each in releases)
     for name, folder in {"ROOT": root, "PKI": pki, "SCRATCH": tmp_path}.items():
         text = text.replace(name, str(folder))
     (tmp_path / "config").write_text(text)
