@@ -142,7 +142,11 @@ def insitubatch_batches(path: Path, work: Workload, requests: int) -> Epochs:
 ZARRS = ["weather-rounded", "patches"]
 FROM_BUCKET: dict[str, tuple[Callable[..., Epochs], list[dict[str, Any]], list[str]]] = {
     "chunkfeed on S3": (chunkfeed_loader, [{}], [*ZARRS, "files"]),
-    "TensorStore on S3": (tensorstore_batches, each("requests", 64, 128, 192, 256, 384), [*ZARRS, "files"]),
+    "TensorStore on S3": (
+        tensorstore_batches,
+        each("requests", 64, 128, 192, 256, 384),
+        [*ZARRS, "files"],
+    ),
     "obstore": (obstore_batches, each("requests", 16, 64, 256), [*ZARRS, "files"]),
     "insitubatch": (insitubatch_batches, each("requests", 32, 128), ZARRS),
 }

@@ -119,7 +119,9 @@ def test_a_mapped_part_that_is_not_read_early_is_never_stale(tmp_path, serve):
     zarr.create_array(tmp_path / "1.zarr", data=np.ones((64, 10), "i4"), compressors=None)
     mapped = np.memmap(tmp_path / "1.zarr/c/0/0", "i4", "r+")
     daemon = serve(tmp_path)
-    loader = chunkfeed.Loader("*.zarr", server=daemon.address, batch_size=8, concat=True, prefetch=2)
+    loader = chunkfeed.Loader(
+        "*.zarr", server=daemon.address, batch_size=8, concat=True, prefetch=2
+    )
     for epoch in range(5):
         mapped[:] = epoch + 2
         assert (values_of(loader)[64:] == epoch + 2).all()

@@ -152,10 +152,17 @@ void EventLoop::Run() {
 void EventLoop::Act(int socket, int events) {
   int running = 0;
   curl_multi_socket_action(multi_, socket, events, &running);
-  while (!unread_.empty()) {
+  // A server that sends faster than this thread decrypts must not keep it from the other sockets.
+  constexpr int kMostReadsInARow = 256;
+  for (int reads = 0; !unread_.empty(); ++reads) {
     const int again = running_.at(unread_.back()).socket;
     unread_.pop_back();
-    if (again >= 0) curl_multi_socket_action(multi_, again, CURL_CSELECT_IN, &running);
+    if (again < 0) continue;
+    if (reads < kMostReadsInARow) {
+      curl_multi_socket_action(multi_, again, CURL_CSELECT_IN, &running);
+    } else {
+      After({}, [this, again] { Act(again, CURL_CSELECT_IN); });
+    }
   }
   EndFinished();
 }
