@@ -194,12 +194,13 @@ def test_whole_batches_come_before_an_error(serve, relay, tmp_path):
     codecs = [zarr.codecs.Crc32cCodec()]
     data = np.tile(VALUES, (2, 1))
     zarr.create_array(tmp_path / "a", data=data, chunks=(1, 2**18), compressors=codecs)
-    flip(tmp_path / "a/c/500/0", 100)
+    # A batch's last row, since the fragment that fails may begin a few rows earlier.
+    flip(tmp_path / "a/c/503/0", 100)
     daemon = serve(tmp_path)
     link = relay(lambda _: daemon)
     batches = iter(chunkfeed.Loader("a", server=link.address, batch_size=4))
     for first in range(0, 500, 4):
         np.testing.assert_array_equal(next(batches)["data"], data[first : first + 4])
-    with pytest.raises(chunkfeed.Error, match="c/500/0"):
+    with pytest.raises(chunkfeed.Error, match="c/503/0"):
         next(batches)
     assert link.busy()
