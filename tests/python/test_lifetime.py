@@ -9,6 +9,7 @@ import pytest
 from conftest import (
     DATA,
     REPOSITORY,
+    SANITIZED,
     eventually,
     flip,
     let_file_clock_tick,
@@ -20,6 +21,7 @@ import chunkfeed
 
 WIDE = DATA / "wide.npy"
 TESTS = REPOSITORY / "tests"
+forks = pytest.mark.skipif(SANITIZED, reason="a child may inherit the sanitizer's allocator locked")
 
 
 @pytest.fixture
@@ -148,6 +150,7 @@ def test_a_signal_handler_can_save_the_state_during_a_wait(daemon):
     assert python(code, daemon.address, daemon.process.pid, cwd=TESTS).stdout == "True\n"
 
 
+@forks
 def test_a_forked_child_keeps_its_arrays_and_cannot_use_the_loader(job):
     code = """
         import os, sys, numpy as np, chunkfeed
@@ -183,6 +186,7 @@ def test_a_forked_child_keeps_its_arrays_and_cannot_use_the_loader(job):
     ],
 )
 @pytest.mark.parametrize("private", [True, False])
+@forks
 def test_children_forked_with_no_loader_open_can_train(job, serve, use, private):
     code = f"""
         import os, sys, chunkfeed
@@ -200,6 +204,7 @@ def test_children_forked_with_no_loader_open_can_train(job, serve, use, private)
     assert (result.stdout, result.stderr) == ("12 6 6\n" * 2, "")
 
 
+@forks
 def test_a_forked_child_s_connections_are_not_in_its_parent_s_epoll_set(job):
     code = """
         import os, pathlib, sys, chunkfeed
