@@ -116,6 +116,11 @@ class Daemon:
             lines = [line for line in reply.read().decode().splitlines() if line[0] != "#"]
         return {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
 
+    def wait_for_early_reads(self, epoch):
+        eventually(
+            lambda: any(s["epoch"] == epoch and s["rows_done"] for s in self.status()["streams"])
+        )
+
     def proc(self, name):
         return Path(f"/proc/{self.process.pid}/{name}")
 

@@ -31,7 +31,7 @@ def test_all_checks_are_under_way_at_once_and_none_is_made_twice(cloud, serve):
     options = {"batch_size": 4, "fields": ["u", "v"], "window": {"time": 2}}
     loader = chunkfeed.Loader("g.zarr", server=daemon.address, **options)
     collections.deque(loader, 0)
-    eventually(lambda: any(s["epoch"] == 1 and s["rows_done"] for s in daemon.status()["streams"]))
+    daemon.wait_for_early_reads(1)
     cloud.log.clear()
     # The three folders' names, and each array's chunks.
     asked, all_asked, in_time = set(), threading.Event(), []
@@ -47,7 +47,7 @@ def test_all_checks_are_under_way_at_once_and_none_is_made_twice(cloud, serve):
     collections.deque(loader, 0)
     assert len(asked) == 5
     assert all(in_time)
-    eventually(lambda: any(s["epoch"] == 2 and s["rows_done"] for s in daemon.status()["streams"]))
+    daemon.wait_for_early_reads(2)
     assert sum("delimiter" in each.query for each in cloud.log) <= 3 + hedges_of(daemon)
 
 
@@ -95,7 +95,7 @@ def test_what_the_disk_cache_gives_before_the_listing_has_come_is_checked(cloud,
     )
     # Far enough for the next epoch to start early, with too little credit to reach the change.
     collections.deque(itertools.islice(loader, 128), 0)
-    eventually(lambda: any(s["epoch"] == 2 and s["rows_done"] for s in daemon.status()["streams"]))
+    daemon.wait_for_early_reads(2)
     data[95] += 1
     (cloud.folder / "a.zarr/c/95/0").write_bytes(data[95].tobytes())
     age(cloud.folder / "a.zarr/c/95/0", 30)

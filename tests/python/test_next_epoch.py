@@ -40,12 +40,6 @@ def test_they_are_read_early_and_once_and_not_counted_before(tmp_path, serve, sa
     assert bytes_read_by(daemon) - hashed < (5.1 if same_epoch else 4.6) * VALUES.nbytes
 
 
-def wait_for_early_reads(daemon, epoch):
-    eventually(
-        lambda: any(s["epoch"] == epoch and s["rows_done"] for s in daemon.status()["streams"])
-    )
-
-
 def write_zarr(path, values):
     zarr.create_array(path, data=values, chunks=(10, 3000), overwrite=True)
 
@@ -98,7 +92,7 @@ def test_data_rewritten_through_a_memory_map(tmp_path, serve, shape):
     for epoch in range(4):
         mapped[:] = epoch
         assert (values_of(loader) == epoch).all()
-        wait_for_early_reads(daemon, epoch + 1)
+        daemon.wait_for_early_reads(epoch + 1)
 
 
 def test_a_mapped_part_is_watched_among_compressed_ones(tmp_path, serve):
@@ -111,7 +105,7 @@ def test_a_mapped_part_is_watched_among_compressed_ones(tmp_path, serve):
     for epoch in range(2, 5):
         mapped[:] = epoch
         assert set(values_of(loader).ravel()) == {1, epoch}
-        wait_for_early_reads(daemon, epoch - 1)
+        daemon.wait_for_early_reads(epoch - 1)
 
 
 def test_a_mapped_part_that_is_not_read_early_is_never_stale(tmp_path, serve):
@@ -125,7 +119,7 @@ def test_a_mapped_part_that_is_not_read_early_is_never_stale(tmp_path, serve):
     for epoch in range(5):
         mapped[:] = epoch + 2
         assert (values_of(loader)[64:] == epoch + 2).all()
-        wait_for_early_reads(daemon, epoch + 1)
+        daemon.wait_for_early_reads(epoch + 1)
 
 
 def test_an_idle_loader_leaves_room_for_another_s_indices(tmp_path, serve):

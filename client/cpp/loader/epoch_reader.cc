@@ -41,14 +41,14 @@ v1::StreamRequest::Start EpochReader::StartMessage() const {
 }
 
 // The next epoch starts a group early, or once this one has all its credit. It gets the prefetching
-// that this one no longer needs: once all has come or, where requests have to be kept under way,
-// at once.
+// that this one no longer needs, but from a disk only after this one's last batch has come. From a
+// bucket, that wait would leave the link idle.
 void EpochReader::LookAhead() {
   const int64_t left = steps_left();
   const int64_t group_steps =
       session_.schema().group_samples() / batching_.batch_size / batching_.world_size;
   const bool can_spare = receiver_->has_all() || session_.schema().daemon().reads_by_request();
-  const int64_t spare = can_spare ? std::max<int64_t>(receiver_->prefetch() - left, 0) : 0;
+  const int64_t spare = can_spare ? receiver_->prefetch() - left : 0;
   if ((left >= group_steps && left > receiver_->prefetch()) || !session_.can_start_early()) return;
   session_.StartEarly(StartMessage(), indices_, Steps(batching_, length_, 0), spare);
 }

@@ -127,8 +127,9 @@ absl::Status Stream::CreditInto(std::span<const std::shared_ptr<BatchMemory>> me
   return absl::OkStatus();
 }
 
-// Reading far ahead costs a copy and the CPU's cache, which only requests repay. A stream that has
-// nearly all from the disk cache reads as from a disk.
+// Reading far ahead takes another copy, and spills the CPU's cache. That pays only while chunks
+// come by request, so a stream that gets nearly all of them from the disk cache reads as from a
+// disk.
 bool Stream::HidesLatency() const {
   const RequestCounters& remote = *context_->counters().remote;
   return reads_ahead_ && 64 * remote.requests >= remote.disk_cache_hits;
